@@ -1,0 +1,1 @@
+//! corelog's decisions, as state machines with no I/O, clock, thread or unseeded randomness.
