@@ -2,6 +2,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod batch;
+pub mod compression;
+pub mod frame;
 mod ids;
+pub mod limits;
+mod varint;
 
 pub use ids::{LeaderEpoch, NodeId, Offset, PartitionId, ProducerId, TopicId};
