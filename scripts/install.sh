@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs the Debian packages and the Rust that are missing.
+
+root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+# Debian keeps mkfs and losetup off an ordinary user's PATH, and a new rustup is on nobody's.
+PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH:/usr/sbin:/sbin
+
+die() {
+  echo "$(basename "$0"): $*" >&2
+  exit 1
+}
+
+# install_packages PACKAGE...
+install_packages() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  command -v apt-get >/dev/null ||
+    die "this system has no apt-get. Install its equivalents of these, then run again: $*"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install $*"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  echo "Installing $*" >&2
+  {
+    "${as_root[@]}" apt-get update -qq &&
+      "${as_root[@]}" apt-get install -qq --yes --no-install-recommends "$@"
+  } >&2 || die "packages could not be installed. As root, run: apt-get install $*"
+}
+
+# need_commands COMMAND:PACKAGE...
+need_commands() {
+  local pair missing=()
+  for pair in "$@"; do
+    command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  ((${#missing[@]} == 0)) || install_packages "${missing[@]}"
+}
+
+# rust_is_at_least VERSION
+rust_is_at_least() {
+  local found
+  found=$(rustc --version 2>/dev/null) || return
+  printf '%s\n' "$1" "$(cut -d' ' -f2 <<<"$found")" | sort --version-sort --check=quiet
+}
+
+# Leaves a C compiler and a Rust that can build the workspace on PATH. A default toolchain that is
+# too old stays the user's default.
+need_rust() {
+  local least
+  least=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$root/Cargo.toml")
+  need_commands cc:build-essential make:build-essential
+  rust_is_at_least "$least" && return
+
+  if ! command -v rustup >/dev/null; then
+    command -v curl >/dev/null || install_packages curl ca-certificates
+    echo "Installing Rust with rustup" >&2
+    curl --proto '=https' --tlsv1.2 --silent --show-error --fail https://sh.rustup.rs |
+      sh -s -- -y --no-modify-path --profile minimal >&2 ||
+      die "rustup could not be installed. Install Rust $least or later (https://rustup.rs), then run again."
+    hash -r
+    rust_is_at_least "$least" && return
+  fi
+
+  export RUSTUP_TOOLCHAIN=stable
+  rust_is_at_least "$least" && return
+  rustup toolchain install stable --profile minimal --no-self-update >&2 ||
+    die "Rust $least or later is needed, and rustup could not install it. Install it, then run again."
+}
+
+need_kafka() {
+  need_commands javac:default-jdk-headless mvn:maven
+  "$root/scripts/kafka" install
+}
+
+# Builds the node in release and prints the binary's path.
+build_node() {
+  (cd "$root" && cargo build --release --locked --package corelog) >&2 || return
+  (cd "$root" && readlink -f "${CARGO_TARGET_DIR:-target}/release/corelog")
+}
+
+# Points CORELOG_BIN at a fresh release build, unless the caller has named a binary.
+need_node() {
+  [[ -n ${CORELOG_BIN:-} ]] && return
+  need_rust
+  CORELOG_BIN=$(build_node)
+  export CORELOG_BIN
+}

@@ -1,0 +1,112 @@
+"""A corelog node as a real process, with no more rights than an ordinary user has."""
+
+import os
+import pwd
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from testbed.server import HOST, REPOSITORY, Server, set_flags
+from testbed.units import MIB
+
+LOCKED_MEMORY_BYTES = 8 * MIB
+DESCRIPTORS = 1024
+
+USER = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
+
+# Not /tmp, which is often a tmpfs.
+DEFAULT_SCRATCH = Path("/var/tmp")
+
+
+@contextmanager
+def scratch_directory(parent: Path) -> Iterator[Path]:
+    """A temporary directory that the node's user owns."""
+    with tempfile.TemporaryDirectory(prefix="corelog-", dir=parent.resolve()) as name:
+        os.chown(name, USER.pw_uid, USER.pw_gid)
+        yield Path(name)
+
+
+def copy_binary(directory: Path) -> Path:
+    """The node's user may not reach the build, and a rebuild must not change a run halfway."""
+    built = Path(os.environ.get("CORELOG_BIN", REPOSITORY / "target/release/corelog"))
+    if not built.is_file():
+        raise FileNotFoundError(f"{built}: run `cargo build --release`, or set CORELOG_BIN")
+    copy = Path(shutil.copyfile(built, directory / "corelog"))
+    copy.chmod(0o755)
+    return copy
+
+
+def cores_for(shards: int) -> list[int]:
+    """Repeats CPUs where there are fewer of them than shards."""
+    allowed = sorted(os.sched_getaffinity(0))
+    return [allowed[shard % len(allowed)] for shard in range(shards)]
+
+
+def _confinement() -> list[str]:
+    limits = ["prlimit", f"--memlock={LOCKED_MEMORY_BYTES}", f"--nofile={DESCRIPTORS}"]
+    user = [f"--reuid={USER.pw_uid}", f"--regid={USER.pw_gid}", "--clear-groups"]
+    return [*limits, "setpriv", *(user if os.geteuid() == 0 else []), "--pdeathsig=KILL"]
+
+
+class Node:
+    """A data directory and a port, and the processes that serve them one after another.
+
+    The attributes are read at each start. `wrapper` is a command that must exec the node.
+    """
+
+    def __init__(self, binary: Path, directory: Path, settings: Mapping[str, object]) -> None:
+        self.data_dir = directory / "data"
+        self.settings = dict(settings)
+        self.cores = cores_for(2)
+        self.port = 0
+        self.wrapper: Sequence[str] = ()
+        self.lives: list[Server] = []
+        self._binary = binary
+        self._log_dir = directory
+
+    def __enter__(self) -> "Node":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for life in self.lives:
+            life.kill()
+
+    @property
+    def process(self) -> Server:
+        return self.lives[-1]
+
+    @property
+    def address(self) -> str:
+        return f"{HOST}:{self.port}"
+
+    def spawn(self) -> Server:
+        command = [
+            *self.wrapper,
+            *_confinement(),
+            *(str(self._binary), "serve", "--data-dir", str(self.data_dir)),
+            *("--listen", self.address, "--admin-listen", f"{HOST}:0"),
+            *("--cores", ",".join(map(str, self.cores))),
+            *set_flags(self.settings),
+        ]
+        self.lives.append(Server(command, self._log_dir / f"start-{len(self.lives) + 1}.log"))
+        return self.process
+
+    def start(self) -> "Node":
+        """Returns once the node is ready. Later starts keep the port, so that clients reconnect."""
+        self.port = int(self.spawn().wait_for_line(r"ready: listening on [\d.]+:(\d+)\D")[1])
+        return self
+
+    def stop(self, signal_number: signal.Signals = signal.SIGTERM) -> None:
+        """Stops the node, and raises unless it stopped cleanly."""
+        self.process.send(signal_number)
+        if (status := self.process.wait()) != 0:
+            raise RuntimeError(f"exit status {status} at a clean stop:\n{self.process.log()}")
+
+    def kill(self) -> None:
+        """kill -9. Raises if the node had died by itself, which a restart would hide."""
+        if not self.process.is_running():
+            raise RuntimeError(f"the node had already exited:\n{self.process.log()}")
+        self.process.kill()

@@ -1,0 +1,34 @@
+"""What the kernel has counted for a process or for the machine."""
+
+import os
+from pathlib import Path
+
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+
+
+def cpu_seconds(pid: int) -> float:
+    """User and system time of every thread, past and present. io_uring's workers are threads."""
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(after_name[11]) + int(after_name[12])) / TICKS_PER_SECOND
+
+
+def machine_cpu_seconds() -> float:
+    """Busy time of all CPUs, with kernel threads and interrupts."""
+    user, nice, system, _idle, _iowait, irq, softirq = map(
+        int, Path("/proc/stat").read_text().split()[1:8]
+    )
+    return (user + nice + system + irq + softirq) / TICKS_PER_SECOND
+
+
+def disk_read_bytes(pid: int) -> int:
+    """Bytes that the process made a block device read; the page cache's hits do not count."""
+    return int(field(Path(f"/proc/{pid}/io"), "read_bytes"))
+
+
+def field(path: Path, name: str) -> str:
+    """The first value of `name` in a file of `name: value` lines."""
+    for line in path.read_text().splitlines():
+        key, _, value = line.partition(":")
+        if key.strip() == name:
+            return value.strip()
+    raise KeyError(f"{path} has no {name}")

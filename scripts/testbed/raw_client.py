@@ -1,0 +1,163 @@
+"""Produce, Fetch and ListOffsets on one connection, for what real clients hide or do slowly.
+
+It never retries, shows each partition's error code, and hands over batches as they are stored.
+"""
+
+import socket
+import struct
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from testbed import batches
+from testbed.units import MIB
+from testbed.waiting import DEADLINE_SECONDS
+
+KAFKA_STORAGE_ERROR = 56
+
+# API key and version. These versions allow zstd and have no tagged fields.
+_PRODUCE = (0, 7)
+_FETCH = (1, 10)
+_LIST_OFFSETS = (2, 1)
+
+_LATEST = -1
+_EARLIEST = -2
+_FETCH_MAX_BYTES = 16 * MIB
+
+
+class PartitionError(Exception):
+    def __init__(self, topic: str, partition: int, code: int) -> None:
+        super().__init__(f"{topic}-{partition}: error {code}")
+
+
+@dataclass(frozen=True)
+class Produced:
+    error: int
+    base_offset: int
+
+
+class _Reply:
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        self._position = 0
+
+    def unpack(self, layout: str) -> tuple[Any, ...]:
+        return struct.unpack(layout, self.take(struct.calcsize(layout)))
+
+    def take(self, length: int) -> bytes:
+        self._position += length
+        return self._data[self._position - length : self._position]
+
+    def partitions(self) -> Iterator[None]:
+        """Yields at the start of each partition's answer, for the caller to read it."""
+        for _ in range(*self.unpack(">i")):
+            self.take(*self.unpack(">h"))
+            for _ in range(*self.unpack(">i")):
+                yield
+
+
+def _frame(api: tuple[int, int], fields: bytes, topic: str, partitions: list[bytes]) -> bytes:
+    name = topic.encode()
+    header = struct.pack(">hhih", *api, 0, 3) + b"raw"
+    topics = struct.pack(f">ih{len(name)}si", 1, len(name), name, len(partitions))
+    no_forgotten_topics = bytes(4) if api == _FETCH else b""
+    request = b"".join([header, fields, topics, *partitions, no_forgotten_topics])
+    return struct.pack(">i", len(request)) + request
+
+
+def produce_request(topic: str, encoded: Mapping[int, bytes]) -> bytes:
+    """A frame with one batch for each partition and acks=all. It may be sent many times."""
+    fields = struct.pack(">hhi", -1, -1, int(DEADLINE_SECONDS * 1000))
+    entries = [struct.pack(">ii", index, len(batch)) + batch for index, batch in encoded.items()]
+    return _frame(_PRODUCE, fields, topic, entries)
+
+
+class RawClient:
+    def __init__(self, address: str) -> None:
+        host, _, port = address.rpartition(":")
+        self._socket = socket.create_connection((host, int(port)), DEADLINE_SECONDS)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._replies = self._socket.makefile("rb")
+
+    def __enter__(self) -> "RawClient":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._replies.close()
+        self._socket.close()
+
+    def send(self, frame: bytes) -> None:
+        self._socket.sendall(frame)
+
+    def _read(self, length: int) -> bytes:
+        data = self._replies.read(length)
+        if len(data) < length:
+            raise ConnectionError("the broker closed the connection")
+        return data
+
+    def _receive(self) -> _Reply:
+        reply = _Reply(self._read(int.from_bytes(self._read(4))))
+        reply.unpack(">i")  # The correlation id: replies come in the order of their requests.
+        return reply
+
+    def receive_produced(self) -> dict[int, Produced]:
+        """The answer to the oldest unanswered `produce_request`."""
+        reply = self._receive()
+        answers = {}
+        for _ in reply.partitions():
+            index, error, base_offset, _append_time, _log_start = reply.unpack(">ihqqq")
+            answers[index] = Produced(error, base_offset)
+        return answers
+
+    def produce(self, topic: str, encoded: Mapping[int, bytes]) -> dict[int, Produced]:
+        self.send(produce_request(topic, encoded))
+        return self.receive_produced()
+
+    def fetch(self, topic: str, offsets: Mapping[int, int]) -> dict[int, list[batches.Batch]]:
+        """Up to 1 MiB of each partition from its offset, without waiting for new records."""
+        fields = struct.pack(">iiiibii", -1, 0, 0, _FETCH_MAX_BYTES, 0, 0, -1)
+        entries = [struct.pack(">iiqqi", index, -1, at, -1, MIB) for index, at in offsets.items()]
+        self.send(_frame(_FETCH, fields, topic, entries))
+        reply = self._receive()
+        _throttle, error, _session = reply.unpack(">ihi")
+        if error:
+            raise RuntimeError(f"a fetch of {topic} failed with error {error}")
+        fetched = {}
+        for _ in reply.partitions():
+            index, error, _high_watermark, _stable, _log_start, aborted = reply.unpack(">ihqqqi")
+            if error:
+                raise PartitionError(topic, index, error)
+            reply.take(16 * max(aborted, 0))
+            fetched[index] = batches.split(reply.take(*reply.unpack(">i")))
+        return fetched
+
+    def stored_batches(self, topic: str, indexes: Iterable[int]) -> dict[int, list[batches.Batch]]:
+        """Every batch of the partitions, from offset 0."""
+        ends = self.end_offsets(topic, indexes)
+        stored: dict[int, list[batches.Batch]] = {index: [] for index in ends}
+        reached = dict.fromkeys(ends, 0)
+        while behind := {index: at for index, at in reached.items() if at < ends[index]}:
+            fetched = {index: found for index, found in self.fetch(topic, behind).items() if found}
+            if not fetched:
+                raise RuntimeError(f"{topic} gave nothing below its end, at offsets {behind}")
+            for index, found in fetched.items():
+                stored[index] += found
+                reached[index] = found[-1].base_offset + found[-1].records
+        return stored
+
+    def start_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
+        return self._list_offsets(topic, indexes, _EARLIEST)
+
+    def end_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
+        return self._list_offsets(topic, indexes, _LATEST)
+
+    def _list_offsets(self, topic: str, indexes: Iterable[int], timestamp: int) -> dict[int, int]:
+        entries = [struct.pack(">iq", index, timestamp) for index in indexes]
+        self.send(_frame(_LIST_OFFSETS, struct.pack(">i", -1), topic, entries))
+        reply = self._receive()
+        offsets = {}
+        for _ in reply.partitions():
+            index, error, _timestamp, offsets[index] = reply.unpack(">ihqq")
+            if error:
+                raise PartitionError(topic, index, error)
+        return offsets

@@ -1,0 +1,43 @@
+"""Creating and deleting topics, with librdkafka's admin client."""
+
+import uuid
+from collections.abc import Mapping
+
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+
+from testbed.raw_client import PartitionError, RawClient
+from testbed.waiting import DEADLINE_SECONDS, wait_for
+
+
+def create(
+    address: str, stem: str, partitions: int, settings: Mapping[str, object] | None = None
+) -> str:
+    """Creates a topic with a new name, and returns the name once every partition is led."""
+    name = f"{stem}-{uuid.uuid4().hex[:8]}"
+    config = {key: str(value) for key, value in (settings or {}).items()}
+    admin = AdminClient({"bootstrap.servers": address})
+    topic = NewTopic(name, partitions, 1, config=config)
+    admin.create_topics([topic], request_timeout=DEADLINE_SECONDS)[name].result()
+
+    with RawClient(address) as client:
+
+        def is_led() -> bool:
+            try:
+                client.end_offsets(name, range(partitions))
+            except PartitionError:
+                return False
+            return True
+
+        wait_for(f"a leader for each partition of {name}", is_led)
+    return name
+
+
+def delete(address: str, name: str) -> None:
+    admin = AdminClient({"bootstrap.servers": address})
+    admin.delete_topics([name], request_timeout=DEADLINE_SECONDS)[name].result()
+
+
+def names(address: str) -> set[str]:
+    admin = AdminClient({"bootstrap.servers": address})
+    return set(admin.list_topics(timeout=DEADLINE_SECONDS).topics)

@@ -1,0 +1,28 @@
+"""Waiting for a condition, always with a deadline."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Generous, because a deadline only has to tell a hang from a busy machine.
+DEADLINE_SECONDS = 60.0
+POLL_SECONDS = 0.02
+
+
+def attempts(awaited: str, seconds: float = DEADLINE_SECONDS) -> Iterator[None]:
+    """Yields until the caller leaves the loop, or raises once the time is up."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        yield
+    raise TimeoutError(f"waited {seconds:g} s for {awaited}")
+
+
+def wait_for(awaited: str, probe: Callable[[], T | None], seconds: float = DEADLINE_SECONDS) -> T:
+    """Returns the first true value that `probe` gives."""
+    deadline = attempts(awaited, seconds)
+    while not (found := probe()):
+        next(deadline)
+        time.sleep(POLL_SECONDS)
+    return found

@@ -1,0 +1,115 @@
+"""Options, and the fixtures that give a test its node."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from testbed.node import DEFAULT_SCRATCH, Node, copy_binary, scratch_directory
+from testbed.units import MIB
+
+# Small, so that every test goes round the journal.
+JOURNAL_BYTES = 4 * MIB
+LOG_LINES_SHOWN = 40
+
+
+def pytest_addoption(parser):
+    group = parser.getgroup("corelog")
+    group.addoption("--long", action="store_true", help="add the long runs")
+    group.addoption(
+        "--broker",
+        metavar="HOST:PORT",
+        help="run only the tests that need no control of the process, against this broker",
+    )
+    group.addoption(
+        "--scratch",
+        type=Path,
+        default=DEFAULT_SCRATCH,
+        metavar="DIR",
+        help="where data goes: on a disk, and open to every user (%(default)s)",
+    )
+    group.addoption(
+        "--text-file",
+        type=Path,
+        metavar="FILE",
+        help="the text for the long kcat test (sources and documents found on this machine)",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_wanted(item):
+        if item.get_closest_marker("long") and not config.option.long:
+            return False
+        return not config.option.broker or item.get_closest_marker("any_broker")
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+_NODES = pytest.StashKey[list[Node]]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows the logs of the nodes beside a failure."""
+    report = yield
+    if report.failed:
+        for node in item.config.stash.get(_NODES, []):
+            for life in node.lives:
+                tail = "\n".join(life.log().splitlines()[-LOG_LINES_SHOWN:])
+                report.sections.append((str(life.log_path), tail))
+    return report
+
+
+@pytest.fixture(scope="session")
+def session_scratch(pytestconfig):
+    with scratch_directory(pytestconfig.option.scratch) as directory:
+        yield directory
+
+
+@pytest.fixture
+def scratch(session_scratch):
+    with scratch_directory(session_scratch) as directory:
+        yield directory
+
+
+@pytest.fixture(scope="session")
+def new_node(pytestconfig, session_scratch):
+    """Makes a node of two shards, not yet started, that lasts until the given stack closes."""
+    nodes = pytestconfig.stash.setdefault(_NODES, [])
+
+    def make(stack, settings=None):
+        directory = stack.enter_context(scratch_directory(session_scratch))
+        settings = {"journal.bytes": JOURNAL_BYTES, **(settings or {})}
+        binary = session_scratch / "corelog"
+        if not binary.exists():
+            copy_binary(session_scratch)
+        node = stack.enter_context(Node(binary, directory, settings))
+        nodes.append(node)
+        stack.callback(nodes.remove, node)
+        return node
+
+    return make
+
+
+@pytest.fixture
+def cleanup(scratch):
+    """Closes after the test, last in first out: mount first, and make the node after."""
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def node(new_node, cleanup):
+    """A node of two shards, not yet started."""
+    return new_node(cleanup)
+
+
+@pytest.fixture(scope="session")
+def any_broker(pytestconfig, new_node):
+    """Gives the address of --broker, or else of a new running node with the given settings."""
+
+    def address(stack, settings=None):
+        return pytestconfig.option.broker or new_node(stack, settings).start().address
+
+    return address
