@@ -1,5 +1,6 @@
 """Creating and deleting topics, with librdkafka's admin client."""
 
+import syslog
 import uuid
 from collections.abc import Mapping
 
@@ -10,13 +11,17 @@ from testbed.raw_client import PartitionError, RawClient
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 
+def _admin(address: str) -> AdminClient:
+    return AdminClient({"bootstrap.servers": address, "log_level": syslog.LOG_ERR})
+
+
 def create(
     address: str, stem: str, partitions: int, settings: Mapping[str, object] | None = None
 ) -> str:
     """Creates a topic with a new name, and returns the name once every partition is led."""
     name = f"{stem}-{uuid.uuid4().hex[:8]}"
     config = {key: str(value) for key, value in (settings or {}).items()}
-    admin = AdminClient({"bootstrap.servers": address})
+    admin = _admin(address)
     topic = NewTopic(name, partitions, 1, config=config)
     admin.create_topics([topic], request_timeout=DEADLINE_SECONDS)[name].result()
 
@@ -34,10 +39,10 @@ def create(
 
 
 def delete(address: str, name: str) -> None:
-    admin = AdminClient({"bootstrap.servers": address})
+    admin = _admin(address)
     admin.delete_topics([name], request_timeout=DEADLINE_SECONDS)[name].result()
 
 
 def names(address: str) -> set[str]:
-    admin = AdminClient({"bootstrap.servers": address})
+    admin = _admin(address)
     return set(admin.list_topics(timeout=DEADLINE_SECONDS).topics)

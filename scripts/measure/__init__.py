@@ -1,0 +1,1 @@
+"""The measurements behind scripts/producer-performance and scripts/crossover."""

@@ -1,0 +1,87 @@
+"""corelog and Kafka, each held to one CPU."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure.options import pinned
+from testbed import topics
+from testbed.node import Node, copy_binary, scratch_directory
+from testbed.raw_client import RawClient
+from testbed.server import HOST, REPOSITORY, Server, free_ports, set_flags
+from testbed.waiting import attempts, wait_for
+
+KAFKA_SCRIPT = str(REPOSITORY / "scripts/kafka")
+KAFKA_START_SECONDS = 180
+RETENTION_CHECK_MS = 1000
+KAFKA_ENVIRONMENT = [
+    "KAFKA_HEAP=2g",
+    # The heap's first touch is paid before the run, and a 1 MiB request is no humongous object.
+    "JAVA_TOOL_OPTIONS=-XX:+AlwaysPreTouch -XX:G1HeapRegionSize=16m",
+]
+# Only how soon deleted data goes, so that it is gone before the next run.
+KAFKA_SETTINGS = {
+    "log.initial.task.delay.ms": 0,
+    "log.retention.check.interval.ms": RETENTION_CHECK_MS,
+    "log.segment.delete.delay.ms": 200,
+}
+
+
+@dataclass(frozen=True)
+class Broker:
+    address: str
+    pid: int
+    data_dir: Path
+
+    @contextmanager
+    def topic(self, partitions: int, settings: Mapping[str, object]) -> Iterator[str]:
+        """A new topic. The work of making it and of removing it falls outside the block."""
+        name = topics.create(self.address, "measured", partitions, settings)
+        os.sync()
+        yield name
+        topics.delete(self.address, name)
+        wait_for(f"the files of {name} to go", lambda: not any(self.data_dir.glob(f"{name}-*")))
+        os.sync()
+
+    def wait_for_retention(self, topic: str, partitions: int) -> None:
+        """Returns once a retention check has deleted nothing, so that a reader is not overtaken."""
+        with RawClient(self.address) as client:
+            for _ in attempts(f"retention to be done with {topic}"):
+                before = client.start_offsets(topic, range(partitions))
+                time.sleep(2 * RETENTION_CHECK_MS / 1000)
+                if client.start_offsets(topic, range(partitions)) == before:
+                    return
+
+
+@contextmanager
+def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[Broker]:
+    with (
+        scratch_directory(parent) as directory,
+        Node(copy_binary(directory), directory, settings) as node,
+    ):
+        node.cores = [cpu]
+        node.wrapper = pinned(cpu)
+        node.start()
+        try:
+            yield Broker(node.address, node.process.pid, node.data_dir)
+        except Exception as error:
+            error.add_note(f"corelog's log:\n{node.process.log()}")
+            raise
+        node.stop()
+
+
+@contextmanager
+def kafka(parent: Path, cpu: int) -> Iterator[Broker]:
+    port, controller_port = free_ports(2)
+    with scratch_directory(parent) as directory:
+        command = [
+            *("setpriv", "--pdeathsig=KILL", *pinned(cpu), "env", *KAFKA_ENVIRONMENT),
+            *(KAFKA_SCRIPT, "start", "--data-dir", str(directory), "--port", str(port)),
+            *("--controller-port", str(controller_port), *set_flags(KAFKA_SETTINGS)),
+        ]
+        with Server(command, directory / "kafka.out") as server:
+            server.wait_for_line("Kafka Server started", KAFKA_START_SECONDS)
+            yield Broker(f"{HOST}:{port}", server.pid, directory / "logs")

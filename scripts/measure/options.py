@@ -1,0 +1,57 @@
+"""The options that every measurement takes, and where its two sides run."""
+
+import argparse
+import os
+from pathlib import Path
+
+from testbed.node import DEFAULT_SCRATCH
+
+
+def setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text} is not KEY=VALUE")
+    return key, value
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
+    return int(text)
+
+
+def new_parser(program: str, description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "--data-dir",
+        type=Path,
+        default=DEFAULT_SCRATCH,
+        metavar="DIR",
+        help="an existing directory on the disk to measure (%(default)s)",
+    )
+    parser.add_argument(
+        "--set",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting for corelog",
+    )
+    parser.add_argument("--rounds", type=positive, default=3, help="(%(default)s)")
+    return parser
+
+
+def split_cpus() -> tuple[int, list[int]]:
+    """One CPU for the broker. This process, and all that it starts, move to the others."""
+    *others, broker = sorted(os.sched_getaffinity(0))
+    if not others:
+        raise SystemExit("two CPUs are needed: one for the broker and one for the generator")
+    os.sched_setaffinity(0, others)
+    return broker, others
+
+
+def pinned(cpu: int) -> list[str]:
+    """A command prefix. It holds every thread to the CPU, helpers and collectors too."""
+    return ["taskset", "--cpu-list", str(cpu)]

@@ -1,0 +1,102 @@
+"""Seen from outside, the node uses O_DIRECT, io_uring and splice, and sleeps when idle."""
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from ledger import Ledger
+from testbed import procfs
+from testbed.consuming import assigned_consumer, take
+from testbed.units import KIB, MIB
+from testbed.waiting import wait_for
+
+PARTITIONS = 2
+WRITES = 8
+VALUE_BYTES = 500 * KIB
+STORED_BYTES = PARTITIONS * WRITES * VALUE_BYTES
+
+# The kernel reports CPU time in hundredths of a second, so 1% of this is five of them.
+IDLE_SECONDS = 5
+
+
+def write_some(node):
+    ledger = Ledger(node.address, PARTITIONS)
+    for _ in range(WRITES):
+        assert not ledger.write(VALUE_BYTES)
+        assert not ledger.write(100)
+    return ledger
+
+
+def files_open_for_writing(pid):
+    """Paths and flags. Opens go through the ring, where strace cannot see them."""
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(FileNotFoundError):  # It was closed meanwhile.
+            flags = int(procfs.field(Path(f"/proc/{pid}/fdinfo/{link.name}"), "flags"), 8)
+            if flags & os.O_ACCMODE != os.O_RDONLY:
+                yield link.readlink(), flags
+
+
+def test_segments_and_journals_are_written_with_o_direct(node):
+    write_some(node.start())
+    is_direct = {"topics": set(), "journals": set()}
+    for path, flags in files_open_for_writing(node.process.pid):
+        for folder, found in is_direct.items():
+            if path.is_relative_to(node.data_dir / folder):
+                found.add(bool(flags & os.O_DIRECT))
+    assert is_direct == {"topics": {True}, "journals": {True}}
+
+
+def test_recent_records_are_served_from_memory(node):
+    node.settings["tail.cache.bytes"] = 32 * MIB
+    ledger = write_some(node.start())
+    before = procfs.disk_read_bytes(node.process.pid)
+    ledger.check()
+    assert procfs.disk_read_bytes(node.process.pid) - before < VALUE_BYTES
+
+
+@pytest.mark.parametrize("splice", ["true", "false"], ids=["splice", "read"])
+def test_strace_shows_io_uring_and_splice_as_the_setting_asks(node, scratch, splice):
+    ledger = write_some(node.start())
+    node.stop()
+
+    trace = scratch / "trace"
+    calls = "--trace=io_uring_enter,splice"
+    node.wrapper = ["strace", "-D", "-f", "--successful-only", calls, f"--output={trace}"]
+    node.settings["fetch.splice.enable"] = splice
+    node.start()
+    ledger.check()
+    read_bytes = procfs.disk_read_bytes(node.process.pid)
+    node.stop()
+    last_line = re.compile(rf"^{node.process.pid} +\+\+\+ exited", re.MULTILINE)
+    wait_for("strace to finish", lambda: last_line.search(trace.read_text()))
+
+    text = trace.read_text()
+    assert "io_uring_enter(" in text
+    assert read_bytes > STORED_BYTES / 2
+    spliced_bytes = sum(map(int, re.findall(r"splice.*= (\d+)$", text, re.MULTILINE)))
+    if splice == "true":
+        assert spliced_bytes > STORED_BYTES / 2
+    else:
+        assert spliced_bytes == 0
+
+
+def test_an_idle_node_uses_under_one_percent_of_a_core(node):
+    """With data stored, and a consumer that waits at the end of it as consumers do."""
+    ledger = write_some(node.start())
+    starts = dict.fromkeys(range(PARTITIONS), 0)
+    with assigned_consumer(
+        node.address, ledger.topic, starts, {"fetch.wait.max.ms": 500}
+    ) as reader:
+        assert len(list(take(reader, PARTITIONS * WRITES * 2))) == PARTITIONS * WRITES * 2
+
+        # A checkpoint of the writes may fall into the first windows.
+        shares = []
+        while len(shares) < 3 and min(shares, default=1) >= 0.01:
+            before = procfs.cpu_seconds(node.process.pid)
+            time.sleep(IDLE_SECONDS)
+            shares.append((procfs.cpu_seconds(node.process.pid) - before) / IDLE_SECONDS)
+    assert min(shares) < 0.01
