@@ -35,6 +35,8 @@ class Broker:
     address: str
     pid: int
     data_dir: Path
+    # A pattern for what a measured topic leaves in it until its deletion is over.
+    topic_files: str
 
     @contextmanager
     def topic(self, partitions: int, settings: Mapping[str, object]) -> Iterator[str]:
@@ -43,7 +45,9 @@ class Broker:
         os.sync()
         yield name
         topics.delete(self.address, name)
-        wait_for(f"the files of {name} to go", lambda: not any(self.data_dir.glob(f"{name}-*")))
+        wait_for(
+            f"the files of {name} to go", lambda: not any(self.data_dir.glob(self.topic_files))
+        )
         os.sync()
 
     def wait_for_retention(self, topic: str, partitions: int) -> None:
@@ -66,7 +70,7 @@ def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[
         node.wrapper = pinned(cpu)
         node.start()
         try:
-            yield Broker(node.address, node.process.pid, node.data_dir)
+            yield Broker(node.address, node.process.pid, node.data_dir, "topics/*/*/*.log")
         except Exception as error:
             error.add_note(f"corelog's log:\n{node.process.log()}")
             raise
@@ -84,4 +88,4 @@ def kafka(parent: Path, cpu: int) -> Iterator[Broker]:
         ]
         with Server(command, directory / "kafka.out") as server:
             server.wait_for_line("Kafka Server started", KAFKA_START_SECONDS)
-            yield Broker(f"{HOST}:{port}", server.pid, directory / "logs")
+            yield Broker(f"{HOST}:{port}", server.pid, directory / "logs", "measured-*")
