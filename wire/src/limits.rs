@@ -15,7 +15,7 @@ pub const MIN_OUTPUT_STEP_BYTES: usize = 16 << 10;
 /// batch could never be read. Only as much of a window is touched as the batch decompresses to.
 pub const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 
-/// The most fields (numbers, lengths and strings) in one request. A decoded field takes up to 140
+/// The most fields (numbers, lengths and strings) in one request. A field can reserve up to 200
 /// bytes of memory however few it took on the wire, so the size of the frame is no bound. This is
 /// enough for a Fetch of 130,000 partitions or a Produce to 200,000.
 pub const MAX_REQUEST_FIELDS: usize = 1 << 20;

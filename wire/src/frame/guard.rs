@@ -9,6 +9,9 @@
 //!   it was the length of some bytes, the next call asks for them, and gets them all.
 //! - A lowered `i32` may also have been a plain value. A decode that succeeds has proved every array
 //!   length, so it is then repeated with the `i32`s as they are. A large Produce needs one pass.
+//!
+//! Varints stay lowered in both passes. That can renumber an unknown tag above 1,024, which nothing
+//! reads, and garble what follows a boolean of 0x80 or more, which the protocol forbids writers.
 
 use std::ops::Range;
 
@@ -128,7 +131,7 @@ impl<'a> Guard<'a> {
 
     /// Looks at the varint of two bytes or more that starts here, and prepares a lower one of the
     /// same width if need be. It may instead be the tail of a varint, which is below the ceiling
-    /// since the whole was, or a boolean that is written as 0xff, which stays true.
+    /// since the whole was, or a boolean that is neither 0 nor 1.
     fn screen_varint(&mut self) -> Result<(), TryGetError> {
         let mut after = self.unread;
         match varint::take_unsigned_varint(&mut after) {

@@ -1,0 +1,9 @@
+//! The crate's public behaviour, on good input and on hostile input under a memory cap.
+
+mod batches;
+mod codecs;
+mod fetch_responses;
+mod frames;
+mod hostile;
+mod requests;
+mod validation;
