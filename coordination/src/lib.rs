@@ -1,1 +1,6 @@
 //! corelog's decisions, as state machines with no I/O, clock, thread or unseeded randomness.
+
+#![forbid(unsafe_code)]
+
+pub mod limits;
+pub mod metadata;

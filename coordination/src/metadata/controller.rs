@@ -1,0 +1,95 @@
+//! The one writer of the metadata. Deciding changes nothing; only applying a record does.
+
+use std::ops::Range;
+
+use corelog_wire::{NodeId, ProducerId};
+use kafka_protocol::ResponseError;
+
+use super::{Image, Record};
+use crate::limits::PRODUCER_ID_BLOCK;
+
+/// Decides commands against the records applied so far.
+#[derive(Debug, Default)]
+pub struct Controller {
+    image: Image,
+}
+
+impl Controller {
+    /// The records of one decision must be applied, or dropped, before the next is made.
+    pub fn decide<C: Command>(&self, command: C) -> Decision<C::Answer> {
+        command.decide(&self.image)
+    }
+
+    pub fn apply(&mut self, record: Record) {
+        self.image.apply(record);
+    }
+
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+}
+
+/// A request to change the metadata.
+pub trait Command {
+    type Answer;
+
+    fn decide(self, image: &Image) -> Decision<Self::Answer>;
+}
+
+/// What to commit as one unit, and what to answer once it is committed.
+#[derive(Debug)]
+pub struct Decision<A> {
+    pub records: Vec<Record>,
+    pub answer: A,
+}
+
+/// Why a command, or one topic of it, was turned down.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub error: ResponseError,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(error: ResponseError, message: impl Into<String>) -> Refusal {
+        Refusal {
+            error,
+            message: message.into(),
+        }
+    }
+}
+
+/// Gives a node that has just started new leader epochs.
+#[derive(Debug)]
+pub struct StartNode(pub NodeId);
+
+impl Command for StartNode {
+    type Answer = ();
+
+    fn decide(self, _: &Image) -> Decision<()> {
+        Decision {
+            records: vec![Record::NodeStarted(self.0)],
+            answer: (),
+        }
+    }
+}
+
+/// Takes a block of producer ids that nobody has had.
+#[derive(Debug)]
+pub struct AllocateProducerIds;
+
+impl Command for AllocateProducerIds {
+    type Answer = Range<i64>;
+
+    fn decide(self, image: &Image) -> Decision<Range<i64>> {
+        let start = image.next_producer_id().0;
+        let end = start + PRODUCER_ID_BLOCK;
+        Decision {
+            records: vec![Record::ProducerIdsAllocated {
+                end: ProducerId(end),
+            }],
+            answer: start..end,
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Deciding which topics are created, and on which nodes.
+//!
+//! A topic with several faults gets the error that Kafka would report first.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use corelog_wire::{LeaderEpoch, NodeId, TopicId};
+use kafka_protocol::ResponseError::{
+    InvalidConfig, InvalidPartitions, InvalidReplicaAssignment, InvalidReplicationFactor,
+    InvalidRequest, InvalidTopicException, PolicyViolation, TopicAlreadyExists,
+};
+
+use super::{
+    Command, Decision, Image, Partition, Record, Refusal, Topic, check_topic_name,
+    is_reserved_topic_name,
+};
+use crate::limits::{MAX_PARTITIONS_PER_NODE, MAX_PARTITIONS_PER_REQUEST};
+
+/// Creates topics. The answer has one result for each, in the same order.
+#[derive(Debug)]
+pub struct CreateTopics {
+    pub topics: Vec<NewTopic>,
+    pub defaults: TopicDefaults,
+    pub mode: CreateMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreateMode {
+    Create,
+    /// Answers as `Create` would, and yields no records.
+    ValidateOnly,
+}
+
+/// What -1 stands for in a [`NewTopic`].
+#[derive(Clone, Copy, Debug)]
+pub struct TopicDefaults {
+    pub partitions: i32,
+    pub replication_factor: i16,
+}
+
+/// A topic as a client asked for it.
+#[derive(Clone, Debug)]
+pub struct NewTopic {
+    /// Drawn at random by the caller.
+    pub id: TopicId,
+    pub name: String,
+    pub partitions: i32,
+    pub replication_factor: i16,
+    /// Empty to let the controller place the replicas.
+    pub assignments: Vec<Assignment>,
+    /// The settings, or what the caller found wrong with them.
+    pub settings: Result<BTreeMap<String, String>, String>,
+}
+
+/// The nodes that a client chose for one partition. The first leads it.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub partition: i32,
+    pub replicas: Vec<NodeId>,
+}
+
+impl NewTopic {
+    /// A topic that takes every default.
+    pub fn new(id: TopicId, name: String) -> NewTopic {
+        NewTopic {
+            id,
+            name,
+            partitions: -1,
+            replication_factor: -1,
+            assignments: Vec::new(),
+            settings: Ok(BTreeMap::new()),
+        }
+    }
+
+    /// Zero if the count that was asked for is invalid.
+    fn partition_count(&self, defaults: TopicDefaults) -> usize {
+        match (self.assignments.len(), self.partitions) {
+            (0, -1) => defaults.partitions.try_into().unwrap_or(0),
+            (0, asked) => asked.try_into().unwrap_or(0),
+            (assigned, _) => assigned,
+        }
+    }
+}
+
+impl Command for CreateTopics {
+    type Answer = Vec<Result<Arc<Topic>, Refusal>>;
+
+    fn decide(self, image: &Image) -> Decision<Self::Answer> {
+        let CreateTopics {
+            topics,
+            defaults,
+            mode,
+        } = self;
+        let asked: usize = topics
+            .iter()
+            .map(|topic| topic.partition_count(defaults))
+            .sum();
+        if asked > MAX_PARTITIONS_PER_REQUEST {
+            let message =
+                format!("One request may create at most {MAX_PARTITIONS_PER_REQUEST} partitions.");
+            let answer = vec![Err(Refusal::new(PolicyViolation, message)); topics.len()];
+            return Decision {
+                records: Vec::new(),
+                answer,
+            };
+        }
+
+        let mut seen = BTreeSet::new();
+        let repeated: BTreeSet<String> = topics
+            .iter()
+            .filter(|topic| !seen.insert(&topic.name))
+            .map(|topic| topic.name.clone())
+            .collect();
+
+        // Each topic is checked against the ones before it, too.
+        let mut draft = image.clone();
+        let mut decision = Decision {
+            records: Vec::new(),
+            answer: Vec::new(),
+        };
+        for topic in topics {
+            let result = if repeated.contains(&topic.name) {
+                Err(Refusal::new(
+                    InvalidRequest,
+                    "The request names this topic more than once.",
+                ))
+            } else {
+                plan(&draft, topic, defaults).map(Arc::new)
+            };
+            if let Ok(topic) = &result {
+                let record = Record::TopicCreated(topic.clone());
+                draft.apply(record.clone());
+                if mode == CreateMode::Create {
+                    decision.records.push(record);
+                }
+            }
+            decision.answer.push(result);
+        }
+        decision
+    }
+}
+
+fn plan(image: &Image, new: NewTopic, defaults: TopicDefaults) -> Result<Topic, Refusal> {
+    check_name_is_free(image, &new.name)?;
+    let placement = if new.assignments.is_empty() {
+        place(image, &new, defaults)
+    } else {
+        follow_assignments(image, &new)
+    };
+    let settings = new
+        .settings
+        .map_err(|problem| Refusal::new(InvalidConfig, problem))?;
+    let partitions = placement?
+        .into_iter()
+        .map(|replicas| Partition {
+            leader: replicas[0],
+            leader_epoch: LeaderEpoch(0),
+            in_sync: replicas.clone(),
+            replicas,
+        })
+        .collect();
+    let topic = Topic {
+        id: new.id,
+        name: new.name,
+        partitions,
+        settings,
+    };
+    check_nodes_have_room(image, &topic)?;
+    Ok(topic)
+}
+
+fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
+    if is_reserved_topic_name(name) {
+        let message = format!("The name '{name}' is reserved for an internal topic.");
+        return Err(Refusal::new(InvalidRequest, message));
+    }
+    check_topic_name(name)?;
+    match image.colliding_topic(name) {
+        None => Ok(()),
+        // Some clients recognise this error by these words.
+        Some(other) if other.name == name => Err(Refusal::new(
+            TopicAlreadyExists,
+            format!("Topic '{name}' already exists."),
+        )),
+        Some(other) => Err(Refusal::new(
+            InvalidTopicException,
+            format!(
+                "'{name}' collides with topic '{}': '.' and '_' count as equal.",
+                other.name
+            ),
+        )),
+    }
+}
+
+/// Deals replicas to the nodes in turn, beginning with the one that holds the fewest.
+fn place(
+    image: &Image,
+    new: &NewTopic,
+    defaults: TopicDefaults,
+) -> Result<Vec<Vec<NodeId>>, Refusal> {
+    let factor = match new.replication_factor {
+        -1 => defaults.replication_factor,
+        asked => asked,
+    };
+    let Ok(factor @ 1..) = usize::try_from(factor) else {
+        let message = "The replication factor must be at least 1, or -1 for the default.";
+        return Err(Refusal::new(InvalidReplicationFactor, message));
+    };
+    let count = new.partition_count(defaults);
+    if count == 0 {
+        let message = "The number of partitions must be at least 1, or -1 for the default.";
+        return Err(Refusal::new(InvalidPartitions, message));
+    }
+    let mut nodes: Vec<NodeId> = image.replica_counts().keys().copied().collect();
+    if factor > nodes.len() {
+        let message = format!(
+            "A replication factor of {factor} needs {factor} nodes, and the cluster has {}.",
+            nodes.len()
+        );
+        return Err(Refusal::new(InvalidReplicationFactor, message));
+    }
+    nodes.sort_by_key(|node| image.replica_counts()[node]);
+    let replicas = |first| {
+        (first..first + factor)
+            .map(|turn| nodes[turn % nodes.len()])
+            .collect()
+    };
+    Ok((0..count).map(replicas).collect())
+}
+
+fn follow_assignments(image: &Image, new: &NewTopic) -> Result<Vec<Vec<NodeId>>, Refusal> {
+    if new.partitions != -1 || new.replication_factor != -1 {
+        let message = "With assignments, the partition count and replication factor must be -1.";
+        return Err(Refusal::new(InvalidRequest, message));
+    }
+    let mut assignments: Vec<&Assignment> = new.assignments.iter().collect();
+    assignments.sort_by_key(|assignment| assignment.partition);
+    let factor = assignments[0].replicas.len();
+    let check = |(expected, assignment): (i32, &Assignment)| {
+        let Assignment {
+            partition,
+            replicas,
+        } = assignment;
+        let unknown = replicas
+            .iter()
+            .find(|node| !image.replica_counts().contains_key(*node));
+        let problem = if *partition != expected {
+            "Assignments must name each partition once, counting from 0.".to_owned()
+        } else if replicas.is_empty() {
+            format!("Partition {partition} is assigned to no node.")
+        } else if let Some(node) = unknown {
+            format!(
+                "Partition {partition} is assigned to node {node}, which is not in the cluster."
+            )
+        } else if BTreeSet::from_iter(replicas).len() != replicas.len() {
+            format!("Partition {partition} is assigned to the same node twice.")
+        } else if replicas.len() != factor {
+            "Every partition must have the same number of replicas.".to_owned()
+        } else {
+            return Ok(replicas.clone());
+        };
+        Err(Refusal::new(InvalidReplicaAssignment, problem))
+    };
+    (0..).zip(assignments).map(check).collect()
+}
+
+fn check_nodes_have_room(image: &Image, topic: &Topic) -> Result<(), Refusal> {
+    let mut counts = image.replica_counts().clone();
+    for node in topic.replicas() {
+        counts[&node] += 1;
+        if counts[&node] > MAX_PARTITIONS_PER_NODE {
+            let message = format!(
+                "Node {node} would hold more than {MAX_PARTITIONS_PER_NODE} partitions. \
+                 Delete topics, or ask for fewer partitions."
+            );
+            return Err(Refusal::new(PolicyViolation, message));
+        }
+    }
+    Ok(())
+}

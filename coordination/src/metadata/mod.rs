@@ -1,0 +1,20 @@
+//! What the cluster knows about itself: its nodes, its topics and the ids that it has given out.
+//!
+//! The [`Controller`] turns a [`Command`] into [`Record`]s, and the [`Image`] changes only by
+//! replaying records. A running node and a recovering one therefore share one path.
+
+mod controller;
+mod create_topics;
+mod delete_topics;
+mod image;
+mod record;
+#[cfg(test)]
+mod tests;
+mod topic_name;
+
+pub use controller::{AllocateProducerIds, Command, Controller, Decision, Refusal, StartNode};
+pub use create_topics::{Assignment, CreateMode, CreateTopics, NewTopic, TopicDefaults};
+pub use delete_topics::{DeleteTopics, PurgeTopics, TopicRef};
+pub use image::Image;
+pub use record::{ClusterId, Partition, Record, Topic};
+pub use topic_name::{check_topic_name, is_reserved_topic_name};

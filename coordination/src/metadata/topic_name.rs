@@ -1,0 +1,36 @@
+//! Which names a topic may have. The rules are Kafka's.
+
+use kafka_protocol::ResponseError;
+
+use super::Refusal;
+use crate::limits::MAX_TOPIC_NAME_BYTES;
+
+/// Refuses a name that no topic can have.
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let problem = if name.is_empty() {
+        "A topic name cannot be empty.".to_owned()
+    } else if name == "." || name == ".." {
+        format!("A topic cannot be named '{name}'.")
+    } else if !name.bytes().all(legal) {
+        "A topic name may hold only ASCII letters and digits, '.', '_' and '-'.".to_owned()
+    } else if name.len() > MAX_TOPIC_NAME_BYTES {
+        format!("A topic name may have at most {MAX_TOPIC_NAME_BYTES} characters.")
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(ResponseError::InvalidTopicException, problem))
+}
+
+/// Whether the name is, or collides with, that of one of Kafka's internal topics.
+pub fn is_reserved_topic_name(name: &str) -> bool {
+    matches!(
+        collision_key(name).as_str(),
+        "__cluster_metadata" | "__consumer_offsets" | "__share_group_state" | "__transaction_state"
+    )
+}
+
+/// Metric names turn '.' into '_', so no two topics may have the same key.
+pub(super) fn collision_key(name: &str) -> String {
+    name.replace('.', "_")
+}
