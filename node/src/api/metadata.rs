@@ -1,0 +1,174 @@
+//! Metadata, v0 to v13: the nodes, and who leads each partition. It creates topics on first use.
+
+use std::collections::BTreeSet;
+
+use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
+use corelog_coordination::metadata::{
+    CreateMode, CreateTopics, NewTopic, Partition, Topic, check_topic_name,
+};
+use corelog_wire::{NodeId, TopicId};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+
+use super::context::Context;
+use super::operations;
+use crate::control::new_topic_id;
+
+/// The first version in which a topic may be asked for by id.
+const IDS_SINCE: i16 = 12;
+
+pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -> MetadataResponse {
+    let by_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+    // v0 has no null list, so there the empty one stands for every topic.
+    let mut topics = match request
+        .topics
+        .filter(|asked| version > 0 || !asked.is_empty())
+    {
+        None => context
+            .image()
+            .topics()
+            .map(|topic| describe(topic))
+            .collect(),
+        Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => {
+            find_by_id(context, asked)
+        }
+        Some(asked)
+            if asked
+                .iter()
+                .any(|topic| topic.name.is_none() || by_id(topic)) =>
+        {
+            return invalid_request(asked);
+        }
+        Some(asked) => {
+            let names = asked.into_iter().filter_map(|topic| topic.name).collect();
+            let mut topics = find_by_name(context, names);
+            if request.allow_auto_topic_creation && context.settings.auto_create_topics {
+                create_missing(context, &mut topics).await;
+            }
+            topics
+        }
+    };
+    if request.include_topic_authorized_operations {
+        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+            topic.topic_authorized_operations = operations::ON_TOPIC;
+        }
+    }
+
+    let node_id = BrokerId(context.settings.node_id.0);
+    let node = MetadataResponseBroker::default()
+        .with_node_id(node_id)
+        .with_host(context.advertised.host.clone().into())
+        .with_port(context.advertised.port.into())
+        .with_rack(context.settings.rack.clone().map(Into::into));
+    let mut response = MetadataResponse::default()
+        .with_brokers(vec![node])
+        .with_cluster_id(Some(context.image().cluster_id().to_owned().into()))
+        .with_controller_id(node_id)
+        .with_topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = operations::ON_CLUSTER;
+    }
+    response
+}
+
+/// As in Kafka, a request with any id is answered for its ids alone.
+fn find_by_id(context: &Context, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
+    let image = context.image();
+    let ids = BTreeSet::from_iter(
+        asked
+            .iter()
+            .map(|topic| topic.topic_id)
+            .filter(|id| !id.is_nil()),
+    );
+    let find = |id| match image.topic_by_id(TopicId(id)) {
+        Some(topic) => describe(topic),
+        None => failure(None, ResponseError::UnknownTopicId).with_topic_id(id),
+    };
+    ids.into_iter().map(find).collect()
+}
+
+/// The names are a set, so repeating that of a large topic does not multiply the answer.
+fn find_by_name(context: &Context, names: BTreeSet<TopicName>) -> Vec<MetadataResponseTopic> {
+    let image = context.image();
+    let find = |name: TopicName| match image.topic(&name) {
+        Some(topic) => describe(topic),
+        None => {
+            let error = check_topic_name(&name).map_or_else(
+                |refusal| refusal.error,
+                |()| ResponseError::UnknownTopicOrPartition,
+            );
+            failure(Some(name), error)
+        }
+    };
+    names.into_iter().map(find).collect()
+}
+
+/// Creates as many unknown topics as one command may. The rest stay unknown, so the client asks
+/// again; as in Kafka, so does a topic that the controller refuses.
+async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic]) {
+    let defaults = context.settings.topic_defaults();
+    let (rows, new): (Vec<_>, Vec<_>) = topics
+        .iter_mut()
+        .filter(|row| row.error_code == ResponseError::UnknownTopicOrPartition.code())
+        .filter_map(|row| {
+            let new = NewTopic::new(new_topic_id(), row.name.as_ref()?.to_string());
+            Some((row, new))
+        })
+        .take(MAX_PARTITIONS_PER_REQUEST / defaults.partitions as usize)
+        .unzip();
+    if new.is_empty() {
+        return;
+    }
+    let command = CreateTopics {
+        topics: new,
+        defaults,
+        mode: CreateMode::Create,
+    };
+    let results = context.control.create_topics(command).await;
+    let image = context.image();
+    for (row, result) in rows.into_iter().zip(results) {
+        // Another request may have created it first.
+        if let Some(topic) = result
+            .ok()
+            .or_else(|| image.topic(row.name.as_ref()?).cloned())
+        {
+            *row = describe(&topic);
+        }
+    }
+}
+
+fn describe(topic: &Topic) -> MetadataResponseTopic {
+    let brokers = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
+    let partition = |(index, partition): (i32, &Partition)| {
+        MetadataResponsePartition::default()
+            .with_partition_index(index)
+            .with_leader_id(BrokerId(partition.leader.0))
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(brokers(&partition.replicas))
+            .with_isr_nodes(brokers(&partition.in_sync))
+    };
+    MetadataResponseTopic::default()
+        .with_name(Some(TopicName(topic.name.clone().into())))
+        .with_topic_id(topic.id.0)
+        .with_partitions((0..).zip(&topic.partitions).map(partition).collect())
+}
+
+fn failure(name: Option<TopicName>, error: ResponseError) -> MetadataResponseTopic {
+    MetadataResponseTopic::default()
+        .with_name(name)
+        .with_error_code(error.code())
+}
+
+fn invalid_request(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let error = ResponseError::InvalidRequest;
+    let refuse = |topic: MetadataRequestTopic| {
+        failure(Some(topic.name.unwrap_or_default()), error).with_topic_id(topic.topic_id)
+    };
+    MetadataResponse::default()
+        .with_error_code(error.code())
+        .with_topics(asked.into_iter().map(refuse).collect())
+}

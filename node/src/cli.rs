@@ -1,0 +1,124 @@
+//! The command line. Each flag of `serve` is a short way to give one setting.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::settings::{self, Given, Origin, Settings, SettingsError};
+
+#[derive(Debug, Parser)]
+#[command(version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Run a node until SIGTERM or SIGINT
+    Serve(ServeArguments),
+}
+
+#[derive(Debug, Args)]
+#[command(
+    after_help = "Flags beat --set, which beats the file. docs/settings.md lists every setting."
+)]
+pub struct ServeArguments {
+    /// A Java properties file, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    set: Vec<(String, String)>,
+    /// Where the data is kept [default: ./corelog-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The plaintext listener for clients [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address that clients are told [default: the listen address]
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+    /// The CPU of each shard, such as 0-3,8 [default: every CPU that is allowed]
+    #[arg(long, value_name = "LIST")]
+    cores: Option<String>,
+    /// This node's id [default: 1]
+    #[arg(long, value_name = "N")]
+    node_id: Option<String>,
+    /// The address for other nodes; a lone node does not open it
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_listen: Option<String>,
+    /// The voters of the metadata log; only this node may be named so far
+    #[arg(long, value_name = "ID@HOST:PORT,...")]
+    voters: Option<String>,
+    /// The HTTP listener for health probes [default: 127.0.0.1:9644]
+    #[arg(long, value_name = "HOST:PORT")]
+    admin_listen: Option<String>,
+}
+
+impl ServeArguments {
+    pub fn into_settings(self) -> Result<Settings, SettingsError> {
+        let mut given = match &self.config {
+            Some(path) => settings::read_file(path)?,
+            None => Vec::new(),
+        };
+        let set = |(name, value)| Given {
+            name,
+            value,
+            origin: Origin::Set,
+        };
+        given.extend(self.set.into_iter().map(set));
+        let plaintext = |address: String| format!("PLAINTEXT://{address}");
+        let flags = [
+            ("--data-dir", "log.dirs", self.data_dir),
+            ("--listen", "listeners", self.listen.map(plaintext)),
+            (
+                "--advertise",
+                "advertised.listeners",
+                self.advertise.map(plaintext),
+            ),
+            ("--cores", "cores", self.cores),
+            ("--node-id", "node.id", self.node_id),
+            ("--peer-listen", "peer.listen", self.peer_listen),
+            ("--voters", "controller.quorum.voters", self.voters),
+            ("--admin-listen", "admin.listen", self.admin_listen),
+        ];
+        given.extend(flags.into_iter().filter_map(|(flag, name, value)| {
+            Some(Given {
+                name: name.to_owned(),
+                value: value?,
+                origin: Origin::Flag(flag),
+            })
+        }));
+        Settings::new(given)
+    }
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::AdminListen;
+
+    #[test]
+    fn each_flag_reaches_its_setting() {
+        let line = "corelog serve --node-id 7 --set node.id=2 --set num.partitions=3 --data-dir d \
+                    --listen [::]:1 --advertise a:2 --cores 1,1 --peer-listen p:3 --voters 7@p:3 \
+                    --admin-listen h:4";
+        let Command::Serve(arguments) = Cli::parse_from(line.split(' ')).command;
+        let settings = arguments.into_settings().unwrap();
+        assert_eq!((settings.node_id.0, settings.num_partitions), (7, 3));
+        assert_eq!(settings.data_dir, PathBuf::from("d"));
+        assert_eq!(settings.listen.to_string(), "[::]:1");
+        assert_eq!(settings.advertise.unwrap().to_string(), "a:2");
+        assert_eq!(settings.cores, Some(vec![1, 1]));
+        assert_eq!(
+            settings.admin_listen,
+            AdminListen::Chosen("h:4".parse().unwrap())
+        );
+    }
+}

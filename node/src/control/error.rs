@@ -1,0 +1,54 @@
+//! Why the metadata log could not be opened or written.
+
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use corelog_wire::NodeId;
+
+use crate::limits::MAX_METADATA_BYTES;
+
+#[derive(Debug, thiserror::Error)]
+pub enum MetadataError {
+    #[error(
+        "the metadata log {path} is damaged at offset {offset}, in data that was synced; \
+         check the disk, and restore the data directory from a backup"
+    )]
+    Damaged { path: PathBuf, offset: u64 },
+    #[error(
+        "{0} is missing, though this data directory has been used; \
+         restore the data directory from a backup, or choose an empty --data-dir"
+    )]
+    Missing(PathBuf),
+    #[error("{path} is in format version {version}, from a newer corelog; upgrade corelog")]
+    NewerFormat { path: PathBuf, version: u32 },
+    #[error("the metadata log in {path} belongs to node {owner}; start with --node-id {owner}")]
+    OtherNode { path: PathBuf, owner: NodeId },
+    #[error("the disk has no room for the metadata log {0}; free some space, or delete topics")]
+    DiskFull(PathBuf),
+    #[error(
+        "the metadata would take more than {MAX_METADATA_BYTES} bytes; \
+         delete topics, or give them shorter settings"
+    )]
+    TooLarge,
+    #[error("cannot read or write {path}: {error}; check the disk, then restart the node")]
+    Io { path: PathBuf, error: io::Error },
+    #[error("the metadata log has been read-only since a write failed; restart the node")]
+    Offline,
+}
+
+/// Names the file that an I/O error is about.
+pub(super) trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T, MetadataError>;
+}
+
+impl<T> AtPath<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, MetadataError> {
+        self.map_err(|error| match (error.kind(), path.to_owned()) {
+            (ErrorKind::NotFound, path) => MetadataError::Missing(path),
+            (ErrorKind::StorageFull | ErrorKind::QuotaExceeded, path) => {
+                MetadataError::DiskFull(path)
+            }
+            (_, path) => MetadataError::Io { path, error },
+        })
+    }
+}

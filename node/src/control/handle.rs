@@ -1,0 +1,68 @@
+//! How other threads reach the control thread. Its futures need no particular runtime.
+
+use corelog_coordination::metadata::{CreateTopics, DeleteTopics, PurgeTopics, Refusal, TopicRef};
+use corelog_wire::{ProducerId, TopicId};
+use futures_lite::future::block_on;
+use kafka_protocol::ResponseError;
+use tokio::sync::{mpsc, oneshot};
+
+use super::thread::{Message, TopicResults};
+
+/// Each method returns once its change is synced and published. Dropping its future does not take
+/// the change back.
+#[derive(Clone, Debug)]
+pub struct Control {
+    messages: mpsc::Sender<Message>,
+}
+
+impl Control {
+    pub(super) fn new(messages: mpsc::Sender<Message>) -> Control {
+        Control { messages }
+    }
+
+    pub async fn create_topics(&self, command: CreateTopics) -> TopicResults {
+        let count = command.topics.len();
+        let answer = self.call(|reply| Message::Create(command, reply)).await;
+        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+    }
+
+    pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> TopicResults {
+        let count = topics.len();
+        let answer = self
+            .call(|reply| Message::Delete(DeleteTopics(topics), reply))
+            .await;
+        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+    }
+
+    /// Records that the data of these deleted topics is durably gone.
+    pub async fn purge(&self, topics: Vec<TopicId>) -> Result<(), Refusal> {
+        self.call(|reply| Message::Purge(PurgeTopics(topics), reply))
+            .await?
+    }
+
+    /// An id that no producer has had, in this life of the node or an earlier one.
+    pub async fn next_producer_id(&self) -> Result<ProducerId, Refusal> {
+        self.call(Message::NextProducerId).await?
+    }
+
+    /// Blocks until the commands queued so far are done and the log is closed. Later commands are
+    /// refused.
+    pub fn stop(&self) {
+        block_on(async {
+            if self.messages.send(Message::Stop).await.is_ok() {
+                self.messages.closed().await;
+            }
+        });
+    }
+
+    async fn call<A>(&self, ask: impl FnOnce(oneshot::Sender<A>) -> Message) -> Result<A, Refusal> {
+        // Clients retry this error, and by then the node may be back.
+        let stopping = || Refusal::new(ResponseError::NotController, "The node is stopping.");
+        let (reply, answer) = oneshot::channel();
+        self.messages
+            .send(ask(reply))
+            .await
+            .map_err(|_| stopping())?;
+        answer.await.map_err(|_| stopping())
+    }
+}

@@ -1,0 +1,25 @@
+//! Draws the random ids that the controller, being deterministic, cannot.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use corelog_coordination::metadata::ClusterId;
+use corelog_wire::TopicId;
+use uuid::Uuid;
+
+pub fn new_topic_id() -> TopicId {
+    TopicId(draw())
+}
+
+pub(super) fn new_cluster_id() -> ClusterId {
+    ClusterId(URL_SAFE_NO_PAD.encode(draw()))
+}
+
+/// Kafka's tools show ids in base64, and would take one that begins with '-' for a flag.
+fn draw() -> Uuid {
+    loop {
+        let id = Uuid::new_v4();
+        if !URL_SAFE_NO_PAD.encode(id).starts_with('-') {
+            return id;
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The metadata log and the thread that writes it.
+//!
+//! A change is synced, then applied, then published to the shards, and only then answered.
+
+mod error;
+mod format;
+mod handle;
+mod ids;
+mod log;
+mod quorum;
+mod recovery;
+mod store;
+#[cfg(test)]
+mod tests;
+mod thread;
+
+pub use error::MetadataError;
+pub use handle::Control;
+pub use ids::new_topic_id;
+pub use log::MetadataLog;

@@ -1,0 +1,117 @@
+//! Reads the metadata log at a start, and tells a torn tail from damage.
+//!
+//! A frame that does not check out is damage below the newest mark, and the end of the log above.
+
+use tracing::warn;
+
+use super::MetadataError;
+use super::error::AtPath;
+use super::format::{Ballot, Body, Entry, Frame, Mark, Snapshot};
+use crate::envelope::{self, Stored, Unreadable};
+use crate::host::{BLOCK_BYTES, BlockFile};
+
+/// What the log holds.
+#[derive(Debug)]
+pub struct Contents {
+    pub ballot: Ballot,
+    pub snapshot: Snapshot,
+    pub entries: Vec<Entry>,
+}
+
+/// Where the log lies in its file.
+#[derive(Debug)]
+pub struct Extent {
+    pub snapshot_bytes: u64,
+    pub end: u64,
+}
+
+/// If the newest mark is unreadable, this is the one before it, and the frames between the two
+/// are still found.
+pub fn newest_mark(marks: &BlockFile) -> Result<Mark, MetadataError> {
+    let both = [read::<Mark>(marks, 0)?, read(marks, BLOCK_BYTES)?];
+    if let Some(slot) = both
+        .iter()
+        .position(Option::is_none)
+        .filter(|slot| both[1 - slot].is_some())
+    {
+        let (path, offset) = (marks.path().display(), slot as u64 * BLOCK_BYTES);
+        warn!(
+            "{path} is unreadable at offset {offset}, as after a power cut; using its other mark"
+        );
+    }
+    let readable = both.into_iter().flatten().map(|(mark, _)| mark);
+    readable
+        .max_by_key(|mark| mark.sequence)
+        .ok_or_else(|| damaged(marks, 0))
+}
+
+pub fn read_log(log: &BlockFile, mark: Mark) -> Result<(Contents, Extent), MetadataError> {
+    let frame_at = |position| {
+        let belongs =
+            |frame: &Frame| frame.generation == mark.generation && frame.position == position;
+        read(log, position).map(|found| found.filter(|(frame, _)| belongs(frame)))
+    };
+    let Some((
+        Frame {
+            ballot,
+            body: Body::Snapshot(snapshot),
+            ..
+        },
+        snapshot_bytes,
+    )) = frame_at(0)?
+    else {
+        return Err(damaged(log, 0));
+    };
+    let mut contents = Contents {
+        ballot,
+        snapshot,
+        entries: Vec::new(),
+    };
+    let mut end = snapshot_bytes;
+    while let Some((frame, bytes)) = frame_at(end)? {
+        let next = contents.snapshot.last.index + 1 + contents.entries.len() as u64;
+        match frame.body {
+            Body::Entries(entries) if entries.iter().zip(next..).all(|(e, n)| e.id.index == n) => {
+                contents.entries.extend(entries);
+            }
+            _ => return Err(damaged(log, end)),
+        }
+        contents.ballot = frame.ballot;
+        end += bytes;
+    }
+    if end < mark.synced_bytes {
+        return Err(damaged(log, end));
+    }
+    Ok((
+        contents,
+        Extent {
+            snapshot_bytes,
+            end,
+        },
+    ))
+}
+
+/// The value at `position` and the length of its blocks, if an intact one is there.
+fn read<T: Stored>(file: &BlockFile, position: u64) -> Result<Option<(T, u64)>, MetadataError> {
+    let mut bytes = file.read(position, BLOCK_BYTES).at(file.path())?;
+    if let Ok(length) = envelope::length::<T>(&bytes)
+        && length > bytes.len()
+    {
+        bytes = file.read(position, length as u64).at(file.path())?;
+    }
+    match envelope::open(&bytes) {
+        Ok(value) => Ok(Some((value, bytes.len() as u64))),
+        Err(Unreadable::Damaged) => Ok(None),
+        Err(Unreadable::NewerFormat(version)) => Err(MetadataError::NewerFormat {
+            path: file.path().to_owned(),
+            version,
+        }),
+    }
+}
+
+fn damaged(file: &BlockFile, offset: u64) -> MetadataError {
+    MetadataError::Damaged {
+        path: file.path().to_owned(),
+        offset,
+    }
+}

@@ -1,0 +1,124 @@
+//! Writes `docs/settings.md` from the table, and checks that the committed page is current.
+
+use std::path::Path;
+use std::{env, fs};
+
+use super::foreign::{IGNORED, UNSUPPORTED};
+use super::setting::{Effect, Scope, Setting};
+use super::table::TABLE;
+
+const INTRODUCTION: &str = "\
+# Settings
+
+<!-- Generated from node/src/settings/table.rs by `UPDATE_DOCS=1 cargo test -p corelog manual`. -->
+
+    corelog serve --config server.properties --set num.partitions=6 --listen 0.0.0.0:9092
+
+A setting that Kafka has keeps its name and unit here. Flags beat `--set`, which beats the file. The
+file is in Java's properties format, in UTF-8, so a single Kafka node's `server.properties` loads.
+
+| what is given | what the node does |
+|---|---|
+| An invalid value | Stops, and names the setting, where it was given and what it must be. |
+| A safety setting that is [not implemented](#settings-that-stop-the-start) | Stops, and names it. |
+| A Kafka setting with [no effect here](#kafka-settings-with-no-effect) | Starts, and names it once in the log. |
+| An unknown name | Starts, and logs it with the nearest known name. A topic with one is refused. |
+
+Three defaults differ from Kafka's: `flush.messages` is 1, the listener is on 127.0.0.1, and the data
+directory is `./corelog-data`.
+";
+
+const TOPIC_SECTIONS: [(Effect, &str, &str); 4] = [
+    (
+        Effect::Applied,
+        "Topic settings",
+        "A topic takes these when it is created. The name in the second column sets the node's \
+         default for\nevery topic.",
+    ),
+    (
+        Effect::NotYet,
+        "Topic settings that are stored but not acted on",
+        "**Retention, compaction and recompression are not implemented yet.** Records stay until \
+         their topic is\ndeleted, in the codec that the producer chose. These settings are checked \
+         and stored, and the log\nsays that they are not acted on.",
+    ),
+    (
+        Effect::Meaningless,
+        "Topic settings with no effect",
+        "These are checked and stored.",
+    ),
+    (
+        Effect::DefaultOnly,
+        "Topic settings that must keep their default",
+        "Any other value is refused.",
+    ),
+];
+
+fn page() -> String {
+    let mut page = format!("{INTRODUCTION}\n## Node settings\n\n");
+    page += &rows("older name", |setting| setting.scope == Scope::Node);
+    for (effect, title, text) in TOPIC_SECTIONS {
+        page += &format!("\n## {title}\n\n{text}\n\n");
+        page += &rows("for the node", |row| {
+            row.scope == Scope::Topic && row.effect == effect
+        });
+    }
+    page += "\n## Settings that stop the start\n\n\
+             An empty value is accepted, as is the value in brackets.\n\n\
+             | not implemented | settings |\n|---|---|\n";
+    for group in UNSUPPORTED {
+        let names = group.names.iter().map(|(name, off)| match off {
+            Some(off) => format!("{} ({off})", code(name)),
+            None => code(name),
+        });
+        page += &format!("| {} | {} |\n", group.feature, list(names));
+    }
+    let ignored = list(IGNORED.iter().copied().map(code));
+    page + &format!("\n## Kafka settings with no effect\n\n{ignored}\n")
+}
+
+fn rows(synonyms_heading: &str, include: impl Fn(&Setting) -> bool) -> String {
+    let mut rows = format!(
+        "| name | {synonyms_heading} | default | values | notes |\n|---|---|---|---|---|\n"
+    );
+    for Setting {
+        name,
+        synonyms,
+        default,
+        kind,
+        help,
+        ..
+    } in TABLE.iter().filter(|s| include(s))
+    {
+        let synonyms = list(synonyms.iter().map(|name| code(name.text)));
+        rows += &format!(
+            "| `{name}` | {synonyms} | {} | {kind} | {help} |\n",
+            code(default)
+        );
+    }
+    rows
+}
+
+fn code(text: &str) -> String {
+    match text {
+        "" => String::new(),
+        family if family.ends_with('.') => format!("`{family}*`"),
+        text => format!("`{text}`"),
+    }
+}
+
+fn list(items: impl Iterator<Item = String>) -> String {
+    Vec::from_iter(items).join(", ")
+}
+
+#[test]
+fn the_settings_page_is_current() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/settings.md");
+    if env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, page()).unwrap();
+    }
+    assert!(
+        fs::read_to_string(&path).unwrap() == page(),
+        "docs/settings.md is stale: run `UPDATE_DOCS=1 cargo test -p corelog manual`"
+    );
+}

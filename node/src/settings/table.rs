@@ -1,0 +1,500 @@
+//! The one table of settings. Validation, the answers to clients and the manual all come from it.
+
+use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
+
+use super::kind::Kind::{Bool, Int, IntOrMinusOne, ListOf, OneOf, Ratio, Replicas, Text};
+use super::setting::Effect::{Applied, DefaultOnly, Meaningless, NotYet};
+use super::setting::{Name, Setting, node, topic};
+use crate::limits::MIN_MEMORY_BYTES;
+
+const INT: i64 = i32::MAX as i64;
+const LONG: i64 = i64::MAX;
+const MIB: i64 = 1 << 20;
+const MINUTE_MS: i64 = 60_000;
+const HOUR_MS: i64 = 60 * MINUTE_MS;
+
+pub static TABLE: &[Setting] = &[
+    node(
+        "node.id",
+        Int(0, INT),
+        "1",
+        "This node's id. It is fixed at the first start of a data directory. Flag: `--node-id`.",
+    )
+    .with_synonyms(&[Name::of("broker.id")]),
+    node(
+        "log.dirs",
+        Text("one directory"),
+        "./corelog-data",
+        "The data directory. It is made if it is missing. Flag: `--data-dir`.",
+    )
+    .with_synonyms(&[Name::of("log.dir")]),
+    node(
+        "listeners",
+        Text("a list of NAME://HOST:PORT"),
+        "PLAINTEXT://127.0.0.1:9092",
+        "Where clients connect: one plaintext listener, besides those for controllers. An empty \
+         host is every IPv4 address, and port 0 is any free port. Flag: `--listen`.",
+    ),
+    node(
+        "advertised.listeners",
+        Text("a list of NAME://HOST:PORT"),
+        "",
+        "The address that clients are told. By default it is the bound address, or the host \
+         name if that is a wildcard. Flag: `--advertise`.",
+    ),
+    node(
+        "listener.security.protocol.map",
+        Text("a list of NAME:PROTOCOL"),
+        "",
+        "The protocol of each named listener. The clients' listener must be PLAINTEXT.",
+    ),
+    node(
+        "controller.listener.names",
+        Text("a list of names"),
+        "",
+        "The listeners that are for controllers. They are not opened.",
+    ),
+    node(
+        "process.roles",
+        ListOf(&["broker", "controller"]),
+        "broker,controller",
+        "A lone node must have both roles.",
+    ),
+    node(
+        "controller.quorum.voters",
+        Text("a list of ID@HOST:PORT"),
+        "",
+        "The voters of the metadata log. It may name only this node. Flag: `--voters`.",
+    ),
+    node(
+        "controller.quorum.bootstrap.servers",
+        Text("a list of HOST:PORT"),
+        "",
+        "It may name only this node's own controller listener.",
+    ),
+    node(
+        "peer.listen",
+        Text("HOST:PORT"),
+        "",
+        "The address for node-to-node traffic. A lone node does not open it. Flag: \
+         `--peer-listen`.",
+    ),
+    node(
+        "admin.listen",
+        Text("HOST:PORT"),
+        "127.0.0.1:9644",
+        "Serves `GET /health/live` and `GET /health/ready`. If the default address is taken, \
+         the node warns and runs without it. Flag: `--admin-listen`.",
+    ),
+    node(
+        "cores",
+        Text("a list of CPUs and ranges, such as 0-3,8"),
+        "",
+        "One shard is pinned to each CPU listed, and a CPU may be listed twice. By default, as \
+         many CPUs as the affinity mask and the cgroup's quota allow. Flag: `--cores`.",
+    ),
+    node(
+        "broker.rack",
+        Text("text"),
+        "",
+        "The rack that clients are told.",
+    ),
+    node(
+        "auto.create.topics.enable",
+        Bool,
+        "true",
+        "Create a topic when a Metadata request asks for it.",
+    ),
+    node(
+        "num.partitions",
+        Int(1, MAX_PARTITIONS_PER_REQUEST as i64),
+        "1",
+        "The partitions of a topic that is created without a count.",
+    ),
+    node(
+        "default.replication.factor",
+        Int(1, i16::MAX as i64),
+        "1",
+        "The replicas of a topic that is created without a factor. A lone node refuses such a \
+         topic if this is above 1.",
+    ),
+    node(
+        "delete.topic.enable",
+        Bool,
+        "true",
+        "Allow topics to be deleted.",
+    ),
+    node(
+        "socket.request.max.bytes",
+        Int(1, INT),
+        "104857600",
+        "The largest request. A larger one closes its connection.",
+    ),
+    node(
+        "fetch.max.bytes",
+        Int(1024, INT),
+        "57671680",
+        "The most record bytes in the answer to a fetch, unless its first batch is larger.",
+    ),
+    node(
+        "max.connections",
+        Int(0, INT),
+        "2147483647",
+        "The most client connections at one time.",
+    ),
+    node(
+        "connections.max.idle.ms",
+        IntOrMinusOne(1, LONG),
+        "600000",
+        "Close a connection that has been idle for this long. -1 is never.",
+    ),
+    node(
+        "producer.id.expiration.ms",
+        Int(1, INT),
+        "86400000",
+        "A partition forgets an idempotent producer that has not written to it for this long.",
+    ),
+    node(
+        "memory.bytes",
+        IntOrMinusOne(MIN_MEMORY_BYTES as i64, LONG),
+        "-1",
+        "The node's one budget for buffers. -1 is a quarter of the machine's or the cgroup's \
+         memory, and at most 512 MiB per shard.",
+    ),
+    node(
+        "tail.cache.bytes",
+        IntOrMinusOne(0, LONG),
+        "-1",
+        "The recent records that each shard keeps in memory for fetches. -1 takes a share of \
+         `memory.bytes`.",
+    ),
+    node(
+        "journal.bytes",
+        Int(MIB, 1024 * MIB),
+        "134217728",
+        "The size of each shard's journal.",
+    ),
+    node(
+        "journal.crossover.bytes",
+        Int(4096, 2 * MIB),
+        "262144",
+        "A partition's flush of at least this size goes straight to its segment, and not \
+         through the journal.",
+    ),
+    node(
+        "fetch.splice.enable",
+        Bool,
+        "true",
+        "Send records from disk with splice. If false, they are read with O_DIRECT and checked \
+         before they are sent.",
+    ),
+    node(
+        "disk.reserve.bytes",
+        Int(0, LONG),
+        "67108864",
+        "The free space kept beyond what the journals' contents need. Produces are refused \
+         below it.",
+    ),
+    topic(
+        "flush.messages",
+        Int(1, LONG),
+        "1",
+        Applied,
+        "At 1, a produce is acknowledged only once it is synced. Above 1 it may be acknowledged \
+         sooner, so a crash can lose acknowledged records; the node warns of that. Kafka's \
+         default is never to sync.",
+    )
+    .with_synonyms(&[Name::of("log.flush.interval.messages")]),
+    topic(
+        "segment.bytes",
+        Int(MIB, INT),
+        "1073741824",
+        Applied,
+        "Begin a new segment at this size.",
+    )
+    .with_synonyms(&[Name::of("log.segment.bytes")]),
+    topic(
+        "segment.ms",
+        Int(1, LONG),
+        "604800000",
+        Applied,
+        "Begin a new segment at this age.",
+    )
+    .with_synonyms(&[
+        Name::of("log.roll.ms"),
+        Name::scaled("log.roll.hours", HOUR_MS),
+    ]),
+    topic(
+        "max.message.bytes",
+        Int(0, INT),
+        "1048588",
+        Applied,
+        "The largest batch, as it is sent.",
+    )
+    .with_synonyms(&[Name::of("message.max.bytes")]),
+    topic(
+        "message.timestamp.type",
+        OneOf(&["CreateTime", "LogAppendTime"]),
+        "CreateTime",
+        Applied,
+        "Whether a record has the producer's time or the node's.",
+    )
+    .with_synonyms(&[Name::of("log.message.timestamp.type")]),
+    topic(
+        "message.timestamp.before.max.ms",
+        Int(0, LONG),
+        "9223372036854775807",
+        Applied,
+        "How far a producer's time may be behind the node's clock.",
+    )
+    .with_synonyms(&[Name::of("log.message.timestamp.before.max.ms")]),
+    topic(
+        "message.timestamp.after.max.ms",
+        Int(0, LONG),
+        "3600000",
+        Applied,
+        "How far a producer's time may be ahead of the node's clock.",
+    )
+    .with_synonyms(&[Name::of("log.message.timestamp.after.max.ms")]),
+    topic(
+        "min.insync.replicas",
+        Int(1, INT),
+        "1",
+        Applied,
+        "The in-sync replicas that a produce with `acks=all` needs.",
+    )
+    .with_synonyms(&[Name::of("min.insync.replicas")]),
+    topic(
+        "cleanup.policy",
+        ListOf(&["compact", "delete"]),
+        "delete",
+        NotYet,
+        "How old records go. `compact` already makes a topic refuse records without a key.",
+    )
+    .with_synonyms(&[Name::of("log.cleanup.policy")]),
+    topic(
+        "retention.ms",
+        Int(-1, LONG),
+        "604800000",
+        NotYet,
+        "The age at which records may be deleted. -1 is never.",
+    )
+    .with_synonyms(&[
+        Name::of("log.retention.ms"),
+        Name::scaled("log.retention.minutes", MINUTE_MS),
+        Name::scaled("log.retention.hours", HOUR_MS),
+    ]),
+    topic(
+        "retention.bytes",
+        Int(i64::MIN, LONG),
+        "-1",
+        NotYet,
+        "The size above which a partition's oldest records may be deleted. -1 is no limit.",
+    )
+    .with_synonyms(&[Name::of("log.retention.bytes")]),
+    topic(
+        "delete.retention.ms",
+        Int(0, LONG),
+        "86400000",
+        NotYet,
+        "How long compaction keeps a tombstone.",
+    )
+    .with_synonyms(&[Name::of("log.cleaner.delete.retention.ms")]),
+    topic(
+        "min.compaction.lag.ms",
+        Int(0, LONG),
+        "0",
+        NotYet,
+        "The age below which a record is not compacted.",
+    )
+    .with_synonyms(&[Name::of("log.cleaner.min.compaction.lag.ms")]),
+    topic(
+        "max.compaction.lag.ms",
+        Int(1, LONG),
+        "9223372036854775807",
+        NotYet,
+        "The age at which a record is due for compaction.",
+    )
+    .with_synonyms(&[Name::of("log.cleaner.max.compaction.lag.ms")]),
+    topic(
+        "min.cleanable.dirty.ratio",
+        Ratio,
+        "0.5",
+        NotYet,
+        "The uncompacted share at which a partition is due for compaction.",
+    )
+    .with_synonyms(&[Name::of("log.cleaner.min.cleanable.ratio")]),
+    topic(
+        "compression.type",
+        OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
+        "producer",
+        NotYet,
+        "The codec to store batches in.",
+    )
+    .with_synonyms(&[Name::of("compression.type")]),
+    topic(
+        "compression.gzip.level",
+        IntOrMinusOne(1, 9),
+        "-1",
+        NotYet,
+        "The level for recompressing with gzip.",
+    )
+    .with_synonyms(&[Name::of("compression.gzip.level")]),
+    topic(
+        "compression.lz4.level",
+        Int(1, 17),
+        "9",
+        NotYet,
+        "The level for recompressing with lz4.",
+    )
+    .with_synonyms(&[Name::of("compression.lz4.level")]),
+    topic(
+        "compression.zstd.level",
+        Int(-131_072, 22),
+        "3",
+        NotYet,
+        "The level for recompressing with zstd.",
+    )
+    .with_synonyms(&[Name::of("compression.zstd.level")]),
+    topic(
+        "flush.ms",
+        Int(0, LONG),
+        "9223372036854775807",
+        Meaningless,
+        "Every write starts at once.",
+    )
+    .with_synonyms(&[Name::of("log.flush.interval.ms")]),
+    topic(
+        "file.delete.delay.ms",
+        Int(0, LONG),
+        "60000",
+        Meaningless,
+        "A fetch keeps the file that it reads open.",
+    )
+    .with_synonyms(&[Name::of("log.segment.delete.delay.ms")]),
+    topic(
+        "index.interval.bytes",
+        Int(0, INT),
+        "4096",
+        Meaningless,
+        "The node spaces its own indexes.",
+    )
+    .with_synonyms(&[Name::of("log.index.interval.bytes")]),
+    topic(
+        "segment.index.bytes",
+        Int(4, INT),
+        "10485760",
+        Meaningless,
+        "The node sizes its own indexes.",
+    )
+    .with_synonyms(&[Name::of("log.index.size.max.bytes")]),
+    topic(
+        "segment.jitter.ms",
+        Int(0, LONG),
+        "0",
+        Meaningless,
+        "Segments roll without jitter.",
+    )
+    .with_synonyms(&[
+        Name::of("log.roll.jitter.ms"),
+        Name::scaled("log.roll.jitter.hours", HOUR_MS),
+    ]),
+    topic(
+        "preallocate",
+        Bool,
+        "false",
+        Meaningless,
+        "The node decides how its files are allocated.",
+    )
+    .with_synonyms(&[Name::of("log.preallocate")]),
+    topic(
+        "unclean.leader.election.enable",
+        Bool,
+        "false",
+        Meaningless,
+        "A lone node holds the only replica.",
+    )
+    .with_synonyms(&[Name::of("unclean.leader.election.enable")]),
+    topic(
+        "leader.replication.throttled.replicas",
+        Replicas,
+        "",
+        Meaningless,
+        "A lone node does not replicate.",
+    ),
+    topic(
+        "follower.replication.throttled.replicas",
+        Replicas,
+        "",
+        Meaningless,
+        "A lone node does not replicate.",
+    ),
+    topic(
+        "local.retention.ms",
+        Int(-2, LONG),
+        "-2",
+        Meaningless,
+        "There is no tiered storage.",
+    )
+    .with_synonyms(&[Name::of("log.local.retention.ms")]),
+    topic(
+        "local.retention.bytes",
+        Int(-2, LONG),
+        "-2",
+        Meaningless,
+        "There is no tiered storage.",
+    )
+    .with_synonyms(&[Name::of("log.local.retention.bytes")]),
+    topic(
+        "remote.copy.lag.ms",
+        Int(-1, LONG),
+        "0",
+        Meaningless,
+        "There is no tiered storage.",
+    )
+    .with_synonyms(&[Name::of("log.remote.copy.lag.ms")]),
+    topic(
+        "remote.copy.lag.bytes",
+        Int(-1, LONG),
+        "-1",
+        Meaningless,
+        "There is no tiered storage.",
+    )
+    .with_synonyms(&[Name::of("log.remote.copy.lag.bytes")]),
+    topic(
+        "remote.log.copy.disable",
+        Bool,
+        "false",
+        Meaningless,
+        "There is no tiered storage.",
+    ),
+    topic(
+        "remote.log.delete.on.disable",
+        Bool,
+        "false",
+        Meaningless,
+        "There is no tiered storage.",
+    ),
+    topic(
+        "errors.deadletterqueue.group.enable",
+        Bool,
+        "false",
+        Meaningless,
+        "There are no share groups.",
+    ),
+    topic(
+        "remote.storage.enable",
+        Bool,
+        "false",
+        DefaultOnly,
+        "There is no tiered storage.",
+    ),
+    topic(
+        "max.decompressed.message.bytes",
+        Int(1, 2_147_483_639),
+        "2147483639",
+        DefaultOnly,
+        "The bound on decompression cannot be set.",
+    )
+    .with_synonyms(&[Name::of("max.decompressed.message.bytes")]),
+];

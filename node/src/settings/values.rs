@@ -1,0 +1,202 @@
+//! Checks what was given against the table, and settles which value each setting has.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::str::FromStr;
+
+use super::setting::{Effect, Name, Scope, Setting, nearest};
+use super::sources::{Given, Origin};
+use super::table::TABLE;
+use super::{SettingsError, foreign};
+
+/// A name this close to a safety setting's is taken for a misspelling of it.
+const MISSPELLING_EDITS: usize = 2;
+
+/// The checked value of every row of the table.
+#[derive(Debug)]
+pub struct Values(BTreeMap<&'static str, Value>);
+
+#[derive(Debug)]
+struct Value {
+    text: String,
+    /// None for a default.
+    given: Option<Given>,
+}
+
+impl Values {
+    /// Also adds to `warnings` whatever was given and will not be acted on.
+    pub fn settle(given: Vec<Given>, warnings: &mut Vec<String>) -> Result<Values, SettingsError> {
+        let mut unclaimed = strongest_by_name(given, warnings);
+        let (mut ignored, mut not_yet) = (Vec::new(), Vec::new());
+        let mut values = BTreeMap::new();
+        for setting in TABLE {
+            let value = claim(setting, &mut unclaimed)?;
+            match (&value.given, setting.effect) {
+                (Some(given), Effect::Meaningless) => ignored.push(given.name.clone()),
+                (Some(given), Effect::NotYet) => not_yet.push(given.name.clone()),
+                _ => {}
+            }
+            values.insert(setting.name, value);
+        }
+        for given in unclaimed.into_values() {
+            refuse_if_unsupported(&given.name, &given)?;
+            let turned_off = foreign::unsupported_names().any(|p| foreign::covers(p, &given.name));
+            if turned_off || foreign::is_ignored(&given.name) {
+                ignored.push(given.name);
+            } else {
+                warnings.push(describe_unknown(&given)?);
+            }
+        }
+        if !ignored.is_empty() {
+            let names = ignored.join(", ");
+            warnings.push(format!(
+                "these Kafka settings have no effect in corelog: {names}"
+            ));
+        }
+        if !not_yet.is_empty() {
+            warnings.push(format!("{}: {}", super::NOT_YET, not_yet.join(", ")));
+        }
+        Ok(Values(values))
+    }
+
+    pub fn text(&self, name: &str) -> &str {
+        &self.0[name].text
+    }
+
+    pub fn is_given(&self, name: &str) -> bool {
+        self.0[name].given.is_some()
+    }
+
+    /// The value in a type that the table's range guarantees it fits.
+    pub fn get<T: FromStr<Err: Debug>>(&self, name: &str) -> T {
+        self.text(name)
+            .parse()
+            .expect("the table checked the value")
+    }
+
+    /// Takes a value apart. A problem is reported with the place where the value was given.
+    pub fn parse<T>(
+        &self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, String>,
+    ) -> Result<T, SettingsError> {
+        let Value { text, given } = &self.0[name];
+        parse(text).map_err(|problem| match given {
+            Some(given) => invalid(given, problem),
+            None => SettingsError::Invalid {
+                name: name.to_owned(),
+                value: text.clone(),
+                origin: "the default".to_owned(),
+                problem,
+            },
+        })
+    }
+}
+
+fn strongest_by_name(mut given: Vec<Given>, warnings: &mut Vec<String>) -> BTreeMap<String, Given> {
+    given.sort_by_key(|given| given.origin.rank());
+    let mut by_name = BTreeMap::<String, Given>::new();
+    for later in given {
+        if let Some(earlier) = by_name.get(&later.name)
+            && matches!(later.origin, Origin::File { .. })
+            && earlier.value.trim() != later.value.trim()
+        {
+            let Given { name, origin, .. } = &later;
+            warnings.push(format!(
+                "{name} is set more than once; the value at {origin} is used"
+            ));
+        }
+        by_name.insert(later.name.clone(), later);
+    }
+    by_name
+}
+
+/// Takes every name of `setting` out of `unclaimed`, and returns the strongest value.
+fn claim(
+    setting: &Setting,
+    unclaimed: &mut BTreeMap<String, Given>,
+) -> Result<Value, SettingsError> {
+    let mut best = Value {
+        text: setting.default.to_owned(),
+        given: None,
+    };
+    for name in setting.node_names() {
+        let Some(given) = unclaimed.remove(name.text) else {
+            continue;
+        };
+        let text = setting
+            .check(&given.value)
+            .map_err(|problem| invalid(&given, problem))?;
+        if best
+            .given
+            .as_ref()
+            .is_none_or(|best| given.origin.rank() > best.origin.rank())
+        {
+            best = Value {
+                text: in_base_unit(text, name),
+                given: Some(given),
+            };
+        }
+    }
+    Ok(best)
+}
+
+fn in_base_unit(text: String, name: Name) -> String {
+    match text.parse::<i64>() {
+        // A negative number is not an amount but a meaning, such as "never".
+        Ok(amount @ 0..) if name.scale > 1 => amount.saturating_mul(name.scale).to_string(),
+        _ => text,
+    }
+}
+
+fn refuse_if_unsupported(name: &str, given: &Given) -> Result<(), SettingsError> {
+    match foreign::unsupported_feature(name, &given.value) {
+        None => Ok(()),
+        Some(feature) => Err(SettingsError::Unsupported {
+            name: given.name.clone(),
+            origin: given.origin.to_string(),
+            feature,
+        }),
+    }
+}
+
+fn describe_unknown(given: &Given) -> Result<String, SettingsError> {
+    let Given { name, origin, .. } = given;
+    if let Some(setting) = TABLE
+        .iter()
+        .find(|s| s.scope == Scope::Topic && s.name == name)
+    {
+        let advice = match setting.synonyms.first() {
+            Some(synonym) => format!("set {} to change it for every topic", synonym.text),
+            None => "give it when the topic is created".to_owned(),
+        };
+        return Ok(format!(
+            "{name} ({origin}) is a topic setting, and is ignored here; {advice}"
+        ));
+    }
+    let ours = TABLE
+        .iter()
+        .flat_map(Setting::node_names)
+        .map(|name| name.text);
+    let kafkas = foreign::IGNORED
+        .iter()
+        .copied()
+        .chain(foreign::unsupported_names());
+    let (edits, nearest) = nearest(name, ours.chain(kafkas.filter(|name| !name.ends_with('.'))));
+    refuse_if_unsupported(&name.to_lowercase(), given)?;
+    if edits <= MISSPELLING_EDITS {
+        refuse_if_unsupported(nearest, given)?;
+    }
+    Ok(format!(
+        "{name} ({origin}) is not a setting, and is ignored; the nearest is {nearest}"
+    ))
+}
+
+fn invalid(given: &Given, problem: String) -> SettingsError {
+    SettingsError::Invalid {
+        name: given.name.clone(),
+        value: super::excerpt(given.value.trim()),
+        origin: given.origin.to_string(),
+        problem,
+    }
+}
