@@ -1,1 +1,30 @@
-//! What one core owns.
+//! What one core owns: a journal, its partitions' segments and indexes, and the caches over them.
+//!
+//! [`Store`] is the whole of a shard's storage. It reaches files through [`disk::Disk`] and time
+//! through [`Scheduler`], so the same code runs on io_uring ([`runtime`]) and in the simulation.
+
+pub mod buffer;
+pub mod disk;
+mod envelope;
+mod error;
+mod journal;
+pub mod limits;
+mod log;
+mod recovery;
+pub mod runtime;
+mod scheduler;
+#[cfg(test)]
+mod simulation;
+mod store;
+mod volume;
+
+pub use error::StorageError;
+pub use log::producers::SequenceError;
+pub use log::tail::Oversize;
+pub use recovery::{Replayed, replay_journals};
+pub use scheduler::Scheduler;
+pub use store::{
+    Ack, Append, AppendError, AppendResults, AppendRules, Appended, Bounds, FileRange, Found,
+    Placement, Read, ReadError, Records, Store, StoreConfig, Transfer, Watch,
+};
+pub use volume::Volume;

@@ -1,0 +1,33 @@
+//! What can go wrong with a file, always with its name.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StorageError {
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: io::Error },
+    #[error("{} is damaged at byte {position}: {what}", path.display())]
+    Damaged { path: PathBuf, position: u64, what: String },
+    #[error(
+        "{} has format version {version}, from a newer corelog: run that release or a later one",
+        path.display()
+    )]
+    NewerFormat { path: PathBuf, version: u32 },
+}
+
+impl StorageError {
+    pub(crate) fn damaged(path: &Path, position: u64, what: impl ToString) -> Self {
+        Self::Damaged { path: path.to_owned(), position, what: what.to_string() }
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// Whether the file system, or the user's quota on it, has no room.
+    pub fn is_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
+    }
+}

@@ -1,0 +1,89 @@
+//! The bounds of a shard's storage, each with its reason.
+
+use std::time::Duration;
+
+/// The unit of O_DIRECT transfers, and the most that a torn write garbles around what it names.
+pub const BLOCK_BYTES: usize = 4096;
+
+/// Bytes that a shard commits, by either path, between a partition's oldest unchecked entry and
+/// its checkpoint. A start reads them again, so this bounds its time.
+pub const REPLAY_BYTES: u64 = 256 << 20;
+
+/// The largest journal write, and the most that one partition gathers for a flush. Past a few
+/// MiB a write gains no bandwidth and only delays the acknowledgements that wait for it.
+pub(crate) const FLUSH_BYTES: usize = 4 << 20;
+
+/// Partitions in one journal write. The next write repeats their headers, in room kept for it.
+pub(crate) const FRAME_ENTRIES: usize = 1024;
+
+/// Segment writes and checkpoints in flight on a shard: enough to fill an NVMe queue.
+pub(crate) const CONCURRENT_WRITES: usize = 16;
+
+/// Of those, checkpoints. The rest of the queue stays free for flushes that clients wait for.
+pub(crate) const CONCURRENT_CHECKPOINTS: usize = 8;
+
+/// Partitions that a start recovers at once, each with one [`SCAN_BYTES`] buffer.
+pub(crate) const CONCURRENT_RECOVERIES: usize = 16;
+
+/// One read of a scan over a journal or a segment.
+pub(crate) const SCAN_BYTES: usize = 32 * INDEX_INTERVAL_BYTES as usize;
+
+/// The distance between index marks. A read from disk takes whole intervals.
+pub(crate) const INDEX_INTERVAL_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 32 << 10 };
+
+/// Marks in an index page: as many as fit a block at their longest encoding. The simulation takes
+/// fewer, and a shorter interval, so that its small logs have indexes of many pages.
+pub(crate) const PAGE_MARKS: usize = if cfg!(test) { 8 } else { 112 };
+
+/// Index pages that a shard keeps: 4 MiB, which cover at least 3.5 GiB of segments.
+pub(crate) const CACHED_PAGES: usize = if cfg!(test) { 4 } else { 1024 };
+
+/// Batches in memory are grouped into runs of about this size, so that finding an offset walks
+/// few headers and a send takes few slices.
+pub(crate) const CHUNK_BYTES: usize = 2 * INDEX_INTERVAL_BYTES as usize;
+
+/// What the read path takes from disk at a time for a sequential reader. Small O_DIRECT reads run
+/// at a tenth of the device's rate.
+pub(crate) const READ_AHEAD_BYTES: usize = 32 * INDEX_INTERVAL_BYTES as usize;
+
+/// The most that one read from disk takes, unless a single batch is larger.
+pub(crate) const READ_BYTES: usize = 4 << 20;
+
+/// Below this a splice costs more in opens and wake-ups than the copy that it saves.
+pub(crate) const MIN_SPLICE_BYTES: u64 = 2 * INDEX_INTERVAL_BYTES;
+
+/// Batches remembered per producer: as many as Kafka's clients keep in flight.
+pub(crate) const PRODUCER_BATCHES: usize = 5;
+
+/// Producers remembered per partition. Every checkpoint stores them all.
+pub(crate) const PARTITION_PRODUCERS: usize = 8192;
+
+/// After this long without a write, an empty one records that the last was synced.
+pub(crate) const SEAL_AFTER: Duration = Duration::from_millis(100);
+
+/// After this long without a write, a shard checkpoints everything and closes its files.
+pub(crate) const DRAIN_AFTER: Duration = Duration::from_secs(30);
+
+/// How long a stop spends on checkpoints. What is left stays in the journal for the next start.
+pub(crate) const STOP_WITHIN: Duration = Duration::from_secs(5);
+
+/// How stale the figure for free space may be, and the pause before a write that found no space is
+/// tried again.
+pub(crate) const SPACE_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// Bytes that a shard accepts between two looks at the free space.
+pub(crate) const SPACE_CHECK_BYTES: u64 = 8 << 20;
+
+/// What a partition's first checkpoint takes beyond its records: a directory, two copies of the
+/// checkpoint, and a last block.
+pub(crate) const PARTITION_OVERHEAD_BYTES: u64 = 4 * BLOCK_BYTES as u64;
+
+/// How often recovery waits for released space: XFS frees a removed file in the background.
+pub(crate) const RECOVERY_SPACE_ATTEMPTS: u32 = 20;
+
+/// The pause before a partition that met an I/O error is recovered, doubling to the second figure.
+pub(crate) const REPAIR_BACKOFF: (Duration, Duration) =
+    (Duration::from_millis(100), Duration::from_secs(30));
+
+/// Free buffers that a thread keeps: a fresh page costs more to touch than to fill.
+pub const IDLE_BUFFER_BYTES: usize = 16 << 20;

@@ -1,0 +1,189 @@
+//! What a partition remembers of idempotent producers: enough to know a retry, and a gap.
+
+use std::collections::BTreeMap;
+
+use corelog_wire::batch::BatchHeader;
+use corelog_wire::{Offset, ProducerId};
+use serde::{Deserialize, Serialize};
+
+use crate::limits::{PARTITION_PRODUCERS, PRODUCER_BATCHES};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SequenceError {
+    #[error("the producer's epoch is older than its latest, {latest}")]
+    StaleEpoch { latest: i16 },
+    #[error("the batch does not begin with the next sequence number, {expected}")]
+    OutOfOrder { expected: i32 },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Producers(BTreeMap<ProducerId, Producer>);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Producer {
+    epoch: i16,
+    next_sequence: i32,
+    last_append_ms: i64,
+    /// Oldest first.
+    batches: Vec<Remembered>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Remembered {
+    base_sequence: i32,
+    last_offset_delta: i32,
+    pub base_offset: Offset,
+    pub max_timestamp: i64,
+}
+
+impl Remembered {
+    pub fn end_offset(&self) -> Offset {
+        self.base_offset + (i64::from(self.last_offset_delta) + 1)
+    }
+}
+
+impl Producers {
+    /// The original, if `batch` is a retry. `None` if it is new and next in its sequence.
+    pub fn check(
+        &self,
+        batch: &BatchHeader,
+        log_end: Offset,
+    ) -> Result<Option<Remembered>, SequenceError> {
+        if batch.producer_id.0 < 0 {
+            return Ok(None);
+        }
+        let expected = match self.0.get(&batch.producer_id) {
+            // No state can have expired in a log that never held a record, so a later sequence
+            // means that the first batch went missing and will be retried.
+            None if log_end == Offset(0) => 0,
+            None => return Ok(None),
+            Some(known) if batch.producer_epoch < known.epoch => {
+                return Err(SequenceError::StaleEpoch { latest: known.epoch });
+            }
+            Some(known) if batch.producer_epoch > known.epoch => 0,
+            Some(known) => {
+                let original = known.batches.iter().find(|old| {
+                    old.base_sequence == batch.base_sequence
+                        && old.last_offset_delta == batch.last_offset_delta
+                });
+                if original.is_some() {
+                    return Ok(original.copied());
+                }
+                known.next_sequence
+            }
+        };
+        if batch.base_sequence != expected {
+            return Err(SequenceError::OutOfOrder { expected });
+        }
+        Ok(None)
+    }
+
+    pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
+        if batch.producer_id.0 < 0 {
+            return;
+        }
+        if self.0.len() >= PARTITION_PRODUCERS && !self.0.contains_key(&batch.producer_id) {
+            self.forget_idlest();
+        }
+        let producer = self.0.entry(batch.producer_id).or_default();
+        if producer.epoch != batch.producer_epoch {
+            producer.batches.clear();
+        } else if producer.batches.len() == PRODUCER_BATCHES {
+            producer.batches.remove(0);
+        }
+        producer.epoch = batch.producer_epoch;
+        producer.next_sequence = batch.last_sequence().checked_add(1).unwrap_or(0);
+        producer.last_append_ms = now_ms;
+        producer.batches.push(Remembered {
+            base_sequence: batch.base_sequence,
+            last_offset_delta: batch.last_offset_delta,
+            base_offset: batch.base_offset,
+            max_timestamp: batch.max_timestamp,
+        });
+    }
+
+    /// Forgets an eighth at once, which keeps the cost per new producer constant.
+    fn forget_idlest(&mut self) {
+        let mut by_age: Vec<_> = (self.0.iter())
+            .map(|(&id, producer)| (producer.batches.last().map(|last| last.base_offset), id))
+            .collect();
+        for (_, id) in by_age.select_nth_unstable(PARTITION_PRODUCERS / 8).0 {
+            self.0.remove(id);
+        }
+    }
+
+    pub fn forget_idle_since(&mut self, cutoff_ms: i64) {
+        self.0.retain(|_, producer| producer.last_append_ms >= cutoff_ms);
+    }
+
+    /// Rolls each producer back to before its first batch at or after `end`. One with no
+    /// remembered batch left is forgotten, since its true sequence may lie further back.
+    pub fn truncate(&mut self, end: Offset) {
+        self.0.retain(|_, producer| {
+            let kept = producer.batches.partition_point(|batch| batch.base_offset < end);
+            if let Some(first_cut) = producer.batches.get(kept) {
+                producer.next_sequence = first_cut.base_sequence;
+            }
+            producer.batches.truncate(kept);
+            kept > 0
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use corelog_wire::batch::{Batch, BatchBuilder};
+    use corelog_wire::compression::Compression;
+
+    use super::*;
+
+    fn batch(producer: i64, epoch: i16, sequence: i32, offset: i64) -> BatchHeader {
+        let mut builder =
+            BatchBuilder::new(Compression::None).producer(ProducerId(producer), epoch, sequence);
+        builder.push(0, None, None, &[]);
+        BatchHeader {
+            base_offset: Offset(offset),
+            ..Batch::parse(builder.finish()).unwrap().header
+        }
+    }
+
+    fn original(producers: &Producers, sequence: i32) -> Result<Option<i64>, SequenceError> {
+        let found = producers.check(&batch(1, 0, sequence, 0), Offset(100))?;
+        Ok(found.map(|original| original.base_offset.0))
+    }
+
+    #[test]
+    fn the_last_five_batches_are_known_again_and_truncation_rolls_them_back() {
+        let mut producers = Producers::default();
+        (0..6).for_each(|n| producers.record(&batch(1, 0, n, 10 + i64::from(n)), 0));
+        assert_eq!(original(&producers, 0), Err(SequenceError::OutOfOrder { expected: 6 }));
+        assert_eq!(original(&producers, 1), Ok(Some(11)));
+        assert_eq!(original(&producers, 6), Ok(None));
+        producers.truncate(Offset(14));
+        assert_eq!(original(&producers, 3), Ok(Some(13)));
+        assert_eq!(original(&producers, 4), Ok(None));
+        assert_eq!(original(&producers, 5), Err(SequenceError::OutOfOrder { expected: 4 }));
+    }
+
+    #[test]
+    fn sequences_wrap_and_a_new_epoch_fences_the_old() {
+        let mut producers = Producers::default();
+        producers.record(&batch(1, 0, i32::MAX, 10), 0);
+        assert_eq!(original(&producers, 0), Ok(None));
+        producers.record(&batch(1, 1, 0, 11), 0);
+        assert_eq!(original(&producers, 1), Err(SequenceError::StaleEpoch { latest: 1 }));
+    }
+
+    #[test]
+    fn the_table_is_bounded_and_keeps_the_busy() {
+        let mut producers = Producers::default();
+        for n in 0..3 * PARTITION_PRODUCERS as i64 {
+            producers.record(&batch(2 + n, 0, 0, 2 * n), n);
+            producers.record(&batch(1, 0, n as i32, 2 * n + 1), n);
+            assert!(producers.0.len() <= PARTITION_PRODUCERS);
+            assert_eq!(producers.0[&ProducerId(1)].batches.len(), (n as usize + 1).min(5));
+        }
+        producers.forget_idle_since(3 * PARTITION_PRODUCERS as i64 - 1);
+        assert_eq!(producers.0.len(), 2);
+    }
+}

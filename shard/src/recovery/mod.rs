@@ -1,0 +1,173 @@
+//! The first step of a start: every journal's entries go to their segments, and the journal is
+//! retired. Only when all shards have done so may partitions get owners.
+
+pub(crate) mod partition;
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use corelog_wire::{PartitionId, TopicId};
+use futures_util::future::LocalBoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tracing::warn;
+
+use self::partition::{Recovered, recover};
+use crate::disk::Change;
+use crate::envelope::{self, Stored};
+use crate::journal::{Entry, Journal, scan};
+use crate::limits::{CONCURRENT_RECOVERIES, RECOVERY_SPACE_ATTEMPTS, SPACE_CHECK_INTERVAL};
+use crate::log::files::{OnDisk, PartitionFiles, WhenFull};
+use crate::{StorageError, StoreConfig, Volume};
+
+/// Proof that a shard has replayed its share of the journals.
+pub struct Replayed {
+    pub(crate) own_journal: Option<Journal>,
+    /// The most that the replay may have read, whatever the size of the logs.
+    pub read_bound_bytes: u64,
+}
+
+/// Replays this shard's share of the journals, whatever number of shards wrote them, and removes
+/// the `deleted` topics. Returns once those journals are durably retired.
+pub async fn replay_journals(
+    volume: &Volume,
+    config: &StoreConfig,
+    deleted: &BTreeSet<TopicId>,
+) -> Result<Replayed, StorageError> {
+    volume.change(&volume.journals(), Change::CreateDirectory).await?;
+    volume.change(&volume.topics(), Change::CreateDirectory).await?;
+    // After a kill the files can show writes that a power cut would still take back.
+    volume.change(volume.root(), Change::SyncAll).await?;
+    let files = volume.list(&volume.journals()).await?;
+    if config.shard == 0 {
+        remove_topics(volume, deleted, &files).await?;
+    }
+    let paths: BTreeSet<_> = files.iter().map(|(name, _)| volume.journals().join(name)).collect();
+    let mut replayed = Replayed { own_journal: None, read_bound_bytes: 0 };
+    let numbers = files.iter().filter_map(|(name, _)| name.strip_suffix(".journal")?.parse().ok());
+    for number in numbers.filter(|number: &usize| number % config.shards == config.shard) {
+        let (mut journal, entries) = scan::open(volume, &volume.journal(number)).await?;
+        replayed.read_bound_bytes += 2 * journal.file_bytes() + config.replay_bytes;
+        // What is held for a partition is whole, while the journal may have only the end of it.
+        let is_due =
+            |id: PartitionId| !deleted.contains(&id.topic) && !paths.contains(&volume.held(id));
+        stream::iter(entries.into_iter().filter(|&(id, _)| is_due(id)).map(Ok))
+            .try_for_each_concurrent(CONCURRENT_RECOVERIES, async |(id, entries)| {
+                match recover(files_of(volume, id), &entries).await {
+                    Ok(_) => Ok(()),
+                    Err(newer @ StorageError::NewerFormat { .. }) => Err(newer),
+                    // The partition's owner meets the same error, and reports it.
+                    Err(_) => hold(volume, id, entries).await,
+                }
+            })
+            .await?;
+        journal.retire(volume).await?;
+        if number == config.shard {
+            replayed.own_journal = Some(journal);
+        } else {
+            volume.change(&volume.reserve(number), Change::RemoveFile).await?;
+            volume.change(&journal.path, Change::RemoveFile).await?;
+        }
+    }
+    // These partitions are about to get other owners, which may remove their files.
+    volume.close_files();
+    Ok(replayed)
+}
+
+async fn remove_topics(
+    volume: &Volume,
+    deleted: &BTreeSet<TopicId>,
+    journal_files: &[(String, u64)],
+) -> Result<(), StorageError> {
+    for topic in deleted {
+        volume.change(&volume.topic(*topic), Change::RemoveDirectory).await?;
+        let prefix = topic.to_string();
+        for (held, _) in journal_files.iter().filter(|(name, _)| name.starts_with(&prefix)) {
+            volume.change(&volume.journals().join(held), Change::RemoveFile).await?;
+        }
+    }
+    volume.change(&volume.topics(), Change::SyncDirectory).await?;
+    volume.change(&volume.journals(), Change::SyncDirectory).await
+}
+
+/// Opens partitions that no journal has entries for.
+pub(crate) async fn load_all(
+    volume: &Volume,
+    ids: Vec<PartitionId>,
+) -> Vec<(PartitionId, Result<Recovered, StorageError>)> {
+    stream::iter(ids)
+        .map(async |id| (id, load(volume, id).await))
+        .buffer_unordered(CONCURRENT_RECOVERIES)
+        .collect()
+        .await
+}
+
+/// Opens a partition, first giving it any entries that were held for it.
+pub(crate) async fn load(volume: &Volume, id: PartitionId) -> Result<Recovered, StorageError> {
+    let path = volume.held(id);
+    let held = match volume.read_stored::<Held>(&path, 0).await {
+        Err(error) if error.is_missing() => Vec::new(),
+        read => read?.0,
+    };
+    let recovered = recover(files_of(volume, id), &held).await?;
+    if !held.is_empty() {
+        volume.change(&path, Change::RemoveFile).await?;
+        volume.change(&volume.journals(), Change::SyncDirectory).await?;
+    }
+    Ok(recovered)
+}
+
+#[derive(Serialize, Deserialize)]
+struct Held(Vec<Entry>);
+
+impl Stored for Held {
+    const MAGIC: [u8; 8] = *b"CLOGHELD";
+}
+
+/// Sets a partition's entries aside, so that their journal can go on without losing them.
+/// Returns once they are durable. The partition must take no appends until it has been loaded.
+pub(crate) async fn hold(
+    volume: &Volume,
+    id: PartitionId,
+    entries: Vec<Entry>,
+) -> Result<(), StorageError> {
+    let files = files_of(volume, id);
+    let path = volume.held(id);
+    let unfinished = path.with_extension("new");
+    files.change(&unfinished, Change::CreateFile).await?;
+    files.write(&unfinished, 0, envelope::seal(&Held(entries))).await?;
+    files.change(&unfinished, Change::RenameTo(path)).await?;
+    files.change(&volume.journals(), Change::SyncDirectory).await
+}
+
+fn files_of(volume: &Volume, id: PartitionId) -> PartitionFiles<'_> {
+    let when_full = Box::new(MakeRoom { volume, attempts: Cell::new(0) });
+    PartitionFiles { volume, id, on_disk: OnDisk::default(), when_full }
+}
+
+/// What recovery does on a full disk: it gives up the reserves, which exist for this.
+struct MakeRoom<'a> {
+    volume: &'a Volume,
+    attempts: Cell<u32>,
+}
+
+impl WhenFull for MakeRoom<'_> {
+    fn wait(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async {
+            if let Err(error) = release_reserves(self.volume).await {
+                warn!("the disk is full and its reserve cannot be released: {error}");
+            }
+            self.volume.scheduler.sleep(SPACE_CHECK_INTERVAL).await;
+            self.attempts.replace(self.attempts.get() + 1) < RECOVERY_SPACE_ATTEMPTS
+        })
+    }
+}
+
+async fn release_reserves(volume: &Volume) -> Result<(), StorageError> {
+    for (name, _) in volume.list(&volume.journals()).await? {
+        if name.ends_with(".reserve") {
+            volume.change(&volume.journals().join(name), Change::RemoveFile).await?;
+        }
+    }
+    Ok(())
+}

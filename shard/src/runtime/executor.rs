@@ -1,0 +1,85 @@
+//! Starts a shard's executor, and offers its tasks and timers as plain functions.
+
+use std::io;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use futures_util::future::LocalBoxFuture;
+use glommio::{CpuSet, LocalExecutorBuilder, Placement, PoolPlacement};
+
+use super::Beat;
+use crate::Scheduler;
+
+/// How long a busy task may delay timers and completions. glommio's default is 100 ms, and
+/// yielding alone does not return to its reactor.
+const PREEMPT_AFTER: Duration = Duration::from_micros(500);
+
+/// With glommio's default of one, a slow unlink would hold up every directory sync.
+const BLOCKING_THREADS: usize = 4;
+
+/// Descriptors that a shard takes before it opens anything: rings, events and blocking threads'.
+pub const SHARD_DESCRIPTORS: usize = 8 + 2 * BLOCKING_THREADS;
+
+/// Runs `main` on a new thread pinned to `cpu`. The thread ends when `main` does.
+pub fn start_shard<F: Future<Output = ()>>(
+    name: String,
+    cpu: usize,
+    beat: &Beat,
+    main: impl FnOnce() -> F + Send + 'static,
+) -> io::Result<JoinHandle<io::Result<()>>> {
+    let beat = beat.clone();
+    thread::Builder::new().name(name).spawn(move || {
+        let same_cpu = CpuSet::online()?.filter(|location| location.cpu == cpu);
+        let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
+            .preempt_timer(PREEMPT_AFTER)
+            // Files go through our own ring, so glommio's locked buffers are kept at their least.
+            .io_memory(0)
+            .blocking_thread_pool_placement(PoolPlacement::Fenced(BLOCKING_THREADS, same_cpu))
+            .make()?;
+        executor.run(async {
+            spawn(beat.attach());
+            main().await;
+        });
+        Ok(())
+    })
+}
+
+pub fn spawn(task: impl Future<Output = ()> + 'static) {
+    // `spawn_local` would poll the task at once, inside its caller's borrows.
+    let queue = glommio::executor().current_task_queue();
+    glommio::spawn_local_into(task, queue).expect("the current queue exists").detach();
+}
+
+pub async fn sleep(duration: Duration) {
+    glommio::timer::sleep(duration).await;
+}
+
+/// Lets other tasks run if this one has had its share.
+pub async fn yield_if_needed() {
+    glommio::yield_if_needed().await;
+}
+
+/// Runs `work` on another thread, so that it cannot stall the shard.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    glommio::executor().spawn_blocking(work).await
+}
+
+pub struct ShardScheduler;
+
+impl Scheduler for ShardScheduler {
+    fn spawn(&self, task: LocalBoxFuture<'static, ()>) {
+        spawn(task);
+    }
+
+    fn sleep(&self, duration: Duration) -> LocalBoxFuture<'static, ()> {
+        Box::pin(sleep(duration))
+    }
+
+    fn now_ms(&self) -> i64 {
+        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    }
+
+    fn secret(&self) -> u64 {
+        getrandom::u64().expect("Linux has getrandom")
+    }
+}

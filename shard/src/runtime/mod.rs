@@ -1,0 +1,16 @@
+//! The pinned thread that a shard runs on. glommio's types, and what works around its traps, stay
+//! inside this module.
+
+mod beat;
+mod executor;
+mod ring;
+mod socket;
+mod splice;
+
+pub use beat::Beat;
+pub use executor::{
+    SHARD_DESCRIPTORS, ShardScheduler, blocking, sleep, spawn, start_shard, yield_if_needed,
+};
+pub use ring::Ring;
+pub use socket::Socket;
+pub use splice::{Pipe, Pipes, SpliceFile, SpliceFiles};

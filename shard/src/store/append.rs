@@ -1,0 +1,240 @@
+//! Lets batches into the logs in the order they arrive, and answers when their promise is kept.
+
+use std::cell::RefCell;
+use std::mem;
+use std::rc::Rc;
+
+use corelog_wire::batch::Batch;
+use corelog_wire::{LeaderEpoch, Offset, PartitionId};
+use tokio::sync::oneshot;
+
+use super::partition::{Partition, Queued};
+use super::{PartitionRef, Store};
+use crate::SequenceError;
+
+pub struct Append {
+    pub partition: PartitionId,
+    pub batch: Batch,
+    pub placement: Placement,
+    pub ack: Ack,
+    pub rules: AppendRules,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Placement {
+    /// As a leader: at the end of the log, in this epoch, if the producer's sequence allows.
+    Next(LeaderEpoch),
+    /// As a follower: at the offset and in the epoch that the batch names. It may leave a gap.
+    AsGiven,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ack {
+    /// Answer once the batch is synced here.
+    Synced,
+    /// Answer once the batch is below the high watermark.
+    Replicated,
+}
+
+/// The settings of the batch's topic.
+#[derive(Clone, Copy, Debug)]
+pub struct AppendRules {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    /// The answer does not wait for the sync while fewer records than this are unsynced.
+    pub flush_messages: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    /// For a retry, this and the timestamp are the original's.
+    pub base_offset: Offset,
+    pub max_timestamp: i64,
+    pub log_start: Offset,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AppendError {
+    #[error("the partition is not on this shard")]
+    UnknownPartition,
+    #[error("the partition is offline after a storage error: see the node's log")]
+    Offline,
+    #[error("the node's disk is full")]
+    DiskFull,
+    #[error("the batch is larger than segment.bytes")]
+    LargerThanSegment,
+    #[error("the batch's offset or leader epoch is below the end of the log")]
+    BehindLog,
+    #[error("the batch was cut from the log before it was replicated")]
+    Truncated,
+    #[error(transparent)]
+    Sequence(#[from] SequenceError),
+}
+
+pub type AppendResults = Vec<Result<Appended, AppendError>>;
+
+/// The answers to one call of [`Store::append`]. They are sent when its last ticket is gone.
+struct Answers {
+    results: RefCell<AppendResults>,
+    reply: Option<oneshot::Sender<AppendResults>>,
+}
+
+impl Drop for Answers {
+    fn drop(&mut self) {
+        if let Some(reply) = self.reply.take() {
+            // The client may have gone.
+            let _ = reply.send(mem::take(self.results.get_mut()));
+        }
+    }
+}
+
+pub(super) struct Ticket {
+    answers: Rc<Answers>,
+    slot: usize,
+}
+
+impl Ticket {
+    pub fn answer(self, result: Result<Appended, AppendError>) {
+        self.answers.results.borrow_mut()[self.slot] = result;
+    }
+}
+
+pub(super) struct Waiter {
+    pub end: Offset,
+    pub ticket: Ticket,
+    appended: Appended,
+}
+
+impl Waiter {
+    pub fn succeed(self) {
+        self.ticket.answer(Ok(self.appended));
+    }
+}
+
+impl Store {
+    /// Takes the batches' places in line at once, and sends one result for each, in order, when
+    /// all are decided. After an error a batch may still be in the log, as after a lost reply.
+    pub fn append(self: &Rc<Self>, appends: Vec<Append>, reply: oneshot::Sender<AppendResults>) {
+        let results = RefCell::new(vec![Err(AppendError::Offline); appends.len()]);
+        let answers = Rc::new(Answers { results, reply: Some(reply) });
+        let now_ms = self.volume.scheduler.now_ms();
+        let bytes = appends.iter().map(|append| append.batch.header.size_bytes as u64).sum();
+        let no_space = (!self.has_space_for(bytes, now_ms)).then_some(AppendError::DiskFull);
+        for (slot, append) in appends.into_iter().enumerate() {
+            let ticket = Ticket { answers: answers.clone(), slot };
+            let Some(shared) = self.partition(append.partition) else {
+                ticket.answer(Err(AppendError::UnknownPartition));
+                continue;
+            };
+            let mut partition = shared.borrow_mut();
+            if let Some(error) = partition.refusal().or(no_space) {
+                ticket.answer(Err(error));
+                continue;
+            }
+            if partition.queue.is_empty() && self.can_admit(&partition, &append, now_ms) {
+                partition.admit(append, ticket, now_ms);
+            } else {
+                partition.queue.push_back(Queued::Append(append, ticket));
+            }
+            self.schedule(&shared, &mut partition);
+        }
+    }
+
+    /// Holds the high watermark at or below `replicated`, a boundary between batches.
+    /// With `None` it follows the durable position.
+    pub fn set_replicated(&self, id: PartitionId, replicated: Option<Offset>) {
+        if let Some(partition) = self.partition(id) {
+            let mut partition = partition.borrow_mut();
+            let before = partition.bounds();
+            partition.replicated = replicated;
+            partition.on_bounds_moved(before);
+        }
+    }
+
+    /// Admits what has been waiting, and arranges the writes that the partition needs now.
+    pub(super) fn advance(self: &Rc<Self>, shared: &PartitionRef) {
+        let mut partition = shared.borrow_mut();
+        while let Some(Queued::Append(append, _)) = partition.queue.front() {
+            let now_ms = self.volume.scheduler.now_ms();
+            if !self.can_admit(&partition, append, now_ms) {
+                break;
+            }
+            if let Some(Queued::Append(append, ticket)) = partition.queue.pop_front() {
+                partition.admit(append, ticket, now_ms);
+            }
+        }
+        self.schedule(shared, &mut partition);
+    }
+
+    fn schedule(self: &Rc<Self>, shared: &PartitionRef, partition: &mut Partition) {
+        self.schedule_entry(shared, partition);
+        self.schedule_writer(shared, partition);
+    }
+
+    fn can_admit(&self, partition: &Partition, append: &Append, now_ms: i64) -> bool {
+        !partition.reshaping
+            && partition.pending_bytes() < self.flush_bytes
+            && !partition.must_roll_for(append, now_ms)
+    }
+}
+
+impl Partition {
+    pub(super) fn must_roll_for(&self, append: &Append, now_ms: i64) -> bool {
+        let (size, rules) = (self.log.end().position, &append.rules);
+        size > 0
+            && (size + append.batch.header.size_bytes as u64 > rules.segment_bytes
+                || now_ms.saturating_sub(self.log.first_append_ms) > rules.segment_ms)
+    }
+
+    fn admit(&mut self, append: Append, ticket: Ticket, now_ms: i64) {
+        let (ack, flush_messages) = (append.ack, append.rules.flush_messages);
+        let (end, appended) = match self.place(append, now_ms) {
+            Ok(placed) => placed,
+            Err(error) => return ticket.answer(Err(error)),
+        };
+        let bounds = self.bounds();
+        let (waiters, reached) = match self.replicated {
+            Some(_) if ack == Ack::Replicated => {
+                (&mut self.awaiting_replicas, bounds.high_watermark)
+            }
+            _ if ((end - bounds.durable_end).max(0) as u64) < flush_messages => {
+                (&mut self.awaiting_sync, end)
+            }
+            _ => (&mut self.awaiting_sync, bounds.durable_end),
+        };
+        if end <= reached {
+            ticket.answer(Ok(appended));
+        } else {
+            // Only a retry can end before a batch that is waiting already.
+            let place = waiters.partition_point(|waiter| waiter.end <= end);
+            waiters.insert(place, Waiter { end, ticket, appended });
+        }
+    }
+
+    /// Puts the batch in the log, or finds its original. Returns the offset after it.
+    fn place(&mut self, append: Append, now_ms: i64) -> Result<(Offset, Appended), AppendError> {
+        let Append { mut batch, placement, rules, .. } = append;
+        let (header, log_start, log_end) =
+            (&mut batch.header, self.log.start(), self.log.end().offset);
+        if let Placement::Next(epoch) = placement {
+            if header.size_bytes as u64 > rules.segment_bytes {
+                return Err(AppendError::LargerThanSegment);
+            }
+            if let Some(original) = self.log.producers.check(header, log_end)? {
+                let (base_offset, max_timestamp) = (original.base_offset, original.max_timestamp);
+                return Ok((
+                    original.end_offset(),
+                    Appended { base_offset, max_timestamp, log_start },
+                ));
+            }
+            (header.base_offset, header.leader_epoch) = (log_end, epoch);
+        }
+        if header.base_offset < log_end || Some(header.leader_epoch) < self.log.epochs.latest() {
+            return Err(AppendError::BehindLog);
+        }
+        self.log.apply(header, now_ms);
+        let (base_offset, max_timestamp) = (header.base_offset, header.max_timestamp);
+        self.tail.push(batch);
+        Ok((self.log.end().offset, Appended { base_offset, max_timestamp, log_start }))
+    }
+}

@@ -1,0 +1,221 @@
+//! A shard's storage. It only owns its parts: each file here drives one of them.
+
+mod append;
+mod cache;
+mod commit;
+mod partition;
+mod read;
+mod repair;
+mod reshape;
+mod search;
+mod space;
+mod write_back;
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Duration;
+
+use corelog_wire::{PartitionId, TopicId};
+use foldhash::fast::FixedState;
+use futures_lite::FutureExt;
+use tokio::sync::{Notify, Semaphore};
+use tracing::warn;
+
+pub use self::append::{Ack, Append, AppendError, AppendResults, AppendRules, Appended, Placement};
+use self::cache::Caches;
+pub use self::partition::{Bounds, Watch};
+use self::partition::{Health, Partition};
+pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
+pub use self::search::Found;
+use self::space::Space;
+use crate::disk::Change;
+use crate::journal::{Cursor, Journal};
+use crate::limits::{BLOCK_BYTES, CONCURRENT_WRITES, STOP_WITHIN};
+use crate::log::index::PageCache;
+use crate::recovery::partition::Recovered;
+use crate::recovery::{self, Replayed};
+use crate::{StorageError, Volume};
+
+#[derive(Clone, Debug)]
+pub struct StoreConfig {
+    pub shard: usize,
+    pub shards: usize,
+    /// The journal's size, which also bounds the memory for records that are in no segment yet.
+    pub journal_bytes: u64,
+    /// A flush of at least this size goes straight to its segment.
+    pub crossover_bytes: usize,
+    /// See [`crate::limits::REPLAY_BYTES`].
+    pub replay_bytes: u64,
+    pub tail_cache_bytes: usize,
+    pub read_cache_bytes: usize,
+    /// Appends are refused when the disk has less than this free, beside the journals' reserves.
+    pub min_free_bytes: u64,
+    pub producer_expiration: Duration,
+}
+
+type PartitionRef = Rc<RefCell<Partition>>;
+
+pub struct Store {
+    volume: Rc<Volume>,
+    config: StoreConfig,
+    partitions: RefCell<HashMap<PartitionId, PartitionRef, FixedState>>,
+    journal: RefCell<Journal>,
+    /// The most that a partition gathers for one flush.
+    flush_bytes: usize,
+    /// The partitions that have something for the next frame.
+    ready: RefCell<VecDeque<PartitionRef>>,
+    /// For each partition, the oldest frame that holds an entry which no checkpoint covers.
+    pins: RefCell<BTreeMap<(Cursor, PartitionId), PartitionRef>>,
+    /// Whether everything is to be checkpointed: the shard is idle, stopping, or short of space.
+    draining: Cell<bool>,
+    seal_wanted: Cell<bool>,
+    write_slots: Semaphore,
+    caches: Caches,
+    pages: PageCache,
+    space: Space,
+    failed: RefCell<Vec<PartitionRef>>,
+    wake_commit: Notify,
+    wake_upkeep: Notify,
+    wake_repair: Notify,
+    /// Tells all who wait that a frame or a partition's write has ended.
+    progress: Notify,
+}
+
+impl Store {
+    /// Opens the partitions that this shard owns. Every shard must have replayed its journals.
+    /// A partition that cannot be opened is reported, and is offline.
+    pub async fn open(
+        volume: Rc<Volume>,
+        mut config: StoreConfig,
+        replayed: Replayed,
+        owned: Vec<PartitionId>,
+    ) -> Result<Rc<Store>, StorageError> {
+        let journal = journal_of_size(&volume, &config, replayed.own_journal).await?;
+        config.crossover_bytes =
+            config.crossover_bytes.clamp(BLOCK_BYTES, journal.max_flush_bytes());
+        let store = Rc::new(Store {
+            partitions: RefCell::default(),
+            flush_bytes: journal.max_frame_bytes(),
+            journal: RefCell::new(journal),
+            ready: RefCell::default(),
+            pins: RefCell::default(),
+            draining: Cell::new(false),
+            seal_wanted: Cell::new(false),
+            write_slots: Semaphore::new(CONCURRENT_WRITES),
+            caches: Caches::new(&config),
+            pages: PageCache::default(),
+            space: Space::default(),
+            failed: RefCell::default(),
+            wake_commit: Notify::new(),
+            wake_upkeep: Notify::new(),
+            wake_repair: Notify::new(),
+            progress: Notify::new(),
+            volume,
+            config,
+        });
+        for (id, loaded) in recovery::load_all(&store.volume, owned).await {
+            match loaded {
+                Ok(recovered) => drop(store.insert(id, recovered)),
+                Err(newer @ StorageError::NewerFormat { .. }) => return Err(newer),
+                Err(error) => store.fail(&store.insert(id, Recovered::empty()), &error),
+            }
+        }
+        store.volume.close_files();
+        store.find_reserve().await?;
+        store.spawn(store.clone().commit_for_ever());
+        store.spawn(store.clone().keep_up_for_ever());
+        store.spawn(store.clone().repair_for_ever());
+        Ok(store)
+    }
+
+    /// Adds a partition of a new topic. It takes no files until it has records.
+    pub fn create(&self, id: PartitionId) {
+        assert!(self.partition(id).is_none(), "partition {id} is created twice");
+        self.insert(id, Recovered::empty());
+    }
+
+    /// Stops serving a topic at once, and returns a future that removes its files. The deletion
+    /// must be durable in the metadata, which is what keeps a replay from bringing it back.
+    pub fn delete(
+        self: &Rc<Self>,
+        topic: TopicId,
+        indexes: impl Iterator<Item = i32>,
+    ) -> impl Future<Output = Result<(), StorageError>> + 'static {
+        let remove = |index| self.partitions.borrow_mut().remove(&PartitionId { topic, index });
+        let partitions: Vec<_> = indexes.filter_map(remove).collect();
+        for partition in &partitions {
+            partition.borrow_mut().close(Health::Deleted);
+            self.unpin_all(partition);
+        }
+        let store = self.clone();
+        async move {
+            let volume = &store.volume;
+            for partition in partitions {
+                store.until(|| !partition.borrow().writing).await;
+                let id = partition.borrow().id;
+                volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
+                volume.change(&volume.held(id), Change::RemoveFile).await?;
+            }
+            volume.change(&volume.topic(topic), Change::RemoveEmptyDirectory).await
+        }
+    }
+
+    /// Empties the journal into the segments, for as long as a stop may take. Nothing depends on
+    /// it: what is left is replayed by the next start.
+    pub async fn drain(self: &Rc<Self>) {
+        let drained = self.until(|| {
+            self.start_draining();
+            let journal = self.journal.borrow();
+            let at_rest =
+                journal.synced + 1 == journal.head.sequence && self.ready.borrow().is_empty();
+            let released = journal.tail.sequence >= journal.synced && !journal.is_unsealed();
+            if at_rest && !released && self.pins.borrow().is_empty() {
+                self.seal_wanted.set(true);
+                self.wake_commit.notify_one();
+            }
+            at_rest && released && self.write_slots.available_permits() == CONCURRENT_WRITES
+        });
+        drained.or(self.volume.scheduler.sleep(STOP_WITHIN)).await;
+    }
+
+    fn insert(&self, id: PartitionId, recovered: Recovered) -> PartitionRef {
+        let partition = Rc::new(RefCell::new(Partition::new(id, recovered)));
+        self.partitions.borrow_mut().insert(id, partition.clone());
+        partition
+    }
+
+    fn partition(&self, id: PartitionId) -> Option<PartitionRef> {
+        self.partitions.borrow().get(&id).cloned()
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + 'static) {
+        self.volume.scheduler.spawn(Box::pin(task));
+    }
+
+    async fn until(&self, holds: impl Fn() -> bool) {
+        while !holds() {
+            self.progress.notified().await;
+        }
+    }
+}
+
+/// The shard's retired journal, or a new one if it has none of the configured size.
+async fn journal_of_size(
+    volume: &Volume,
+    config: &StoreConfig,
+    retired: Option<Journal>,
+) -> Result<Journal, StorageError> {
+    match retired {
+        Some(old) if old.file_bytes().abs_diff(config.journal_bytes) < BLOCK_BYTES as u64 => {
+            Ok(old)
+        }
+        old => match (Journal::create(volume, config.shard, config.journal_bytes).await, old) {
+            (Err(error), Some(old)) if error.is_full() => {
+                warn!("{error}; keeping the journal of {} bytes", old.file_bytes());
+                Ok(old)
+            }
+            (created, _) => created,
+        },
+    }
+}

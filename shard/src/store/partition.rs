@@ -1,0 +1,184 @@
+//! One partition while its shard runs.
+//!
+//! It has one durable position, which moves only when a journal entry or a checkpoint that covers
+//! everything before it has been synced. Acknowledgements and readers follow that position.
+
+use std::collections::VecDeque;
+use std::rc::Weak;
+use std::sync;
+
+use corelog_wire::{Offset, PartitionId};
+
+use super::append::{Append, AppendError, Ticket, Waiter};
+use super::cache::Span;
+use super::reshape::Reshape;
+use crate::journal::Cursor;
+use crate::log::files::OnDisk;
+use crate::log::segment::Mark;
+use crate::log::state::LogState;
+use crate::log::tail::Tail;
+use crate::recovery::partition::Recovered;
+
+/// Told once, on the owner's thread, when a partition has more to read or has gone.
+pub trait Watch: Send + Sync {
+    fn changed(&self);
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
+    pub log_start: Offset,
+    /// Readers see the records below this.
+    pub high_watermark: Offset,
+    /// The records below this are synced here.
+    pub durable_end: Offset,
+    pub log_end: Offset,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Health {
+    Online,
+    /// What is in memory can no longer be trusted to match the disk.
+    Offline,
+    Deleted,
+}
+
+/// What waits to enter the log, in order, behind a roll or a full flush.
+pub(super) enum Queued {
+    Append(Append, Ticket),
+    Reshape(Reshape),
+}
+
+pub(super) struct Partition {
+    pub id: PartitionId,
+    pub health: Health,
+    pub log: LogState,
+    pub tail: Tail,
+    pub on_disk: OnDisk,
+    /// The position in the active segment where the last journal entry ends.
+    pub journaled: u64,
+    pub durable: Mark,
+    /// How far the other replicas have come, if there are any.
+    pub replicated: Option<Offset>,
+    pub queue: VecDeque<Queued>,
+    pub awaiting_sync: VecDeque<Waiter>,
+    pub awaiting_replicas: VecDeque<Waiter>,
+    pub watchers: Vec<sync::Weak<dyn Watch>>,
+    pub spans: Vec<Weak<Span>>,
+    /// The frame of the first entry since the last checkpoint began.
+    pub pin: Option<Cursor>,
+    /// The pin that the checkpoint under way will release.
+    pub releasing: Option<Cursor>,
+    pub checkpoint_wanted: bool,
+    pub is_ready: bool,
+    /// Whether a task exists that writes this partition's files. There is never a second.
+    pub has_writer: bool,
+    /// Whether files are being written at this moment.
+    pub writing: bool,
+    /// While the list of segments changes, nothing enters the log.
+    pub reshaping: bool,
+}
+
+impl Partition {
+    pub fn new(id: PartitionId, Recovered { log, last_block, on_disk }: Recovered) -> Partition {
+        Partition {
+            id,
+            health: Health::Online,
+            tail: Tail::new(log.end(), last_block),
+            on_disk,
+            journaled: log.end().position,
+            durable: log.end(),
+            log,
+            replicated: None,
+            queue: VecDeque::new(),
+            awaiting_sync: VecDeque::new(),
+            awaiting_replicas: VecDeque::new(),
+            watchers: Vec::new(),
+            spans: Vec::new(),
+            pin: None,
+            releasing: None,
+            checkpoint_wanted: false,
+            is_ready: false,
+            has_writer: false,
+            writing: false,
+            reshaping: false,
+        }
+    }
+
+    pub fn is_online(&self) -> bool {
+        self.health == Health::Online
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        let (log_start, durable_end) = (self.log.start(), self.durable.offset);
+        Bounds {
+            log_start,
+            high_watermark: self.replicated.unwrap_or(durable_end).clamp(log_start, durable_end),
+            durable_end,
+            log_end: self.log.end().offset,
+        }
+    }
+
+    /// Bytes that no write has taken yet.
+    pub fn pending_bytes(&self) -> usize {
+        (self.log.end().position - self.tail.copied.position) as usize
+    }
+
+    /// Answers the appends and wakes the readers that the bounds, once `before`, now allow.
+    pub fn on_bounds_moved(&mut self, before: Bounds) {
+        let bounds = self.bounds();
+        let reached = [
+            (&mut self.awaiting_sync, bounds.durable_end),
+            (&mut self.awaiting_replicas, bounds.high_watermark),
+        ];
+        for (waiters, reached) in reached {
+            while waiters.front().is_some_and(|waiter| waiter.end <= reached) {
+                waiters.pop_front().expect("just seen").succeed();
+            }
+        }
+        if (bounds.log_start, bounds.high_watermark) != (before.log_start, before.high_watermark) {
+            self.wake_watchers();
+        }
+    }
+
+    pub fn watch(&mut self, watcher: sync::Weak<dyn Watch>) {
+        // Pruning only when the list would grow keeps the cost per watcher constant.
+        if self.watchers.len() == self.watchers.capacity() {
+            self.watchers.retain(|watcher| watcher.strong_count() > 0);
+            self.watchers.reserve(self.watchers.len());
+        }
+        self.watchers.push(watcher);
+    }
+
+    pub fn wake_watchers(&mut self) {
+        for watcher in self.watchers.drain(..).filter_map(|watcher| watcher.upgrade()) {
+            watcher.changed();
+        }
+    }
+
+    /// Refuses all that waits here. Batches that are in the log already may still become durable.
+    pub fn refuse_waiting(&mut self, error: AppendError) {
+        for waiter in self.awaiting_sync.drain(..).chain(self.awaiting_replicas.drain(..)) {
+            waiter.ticket.answer(Err(error));
+        }
+        for queued in self.queue.drain(..) {
+            match queued {
+                Queued::Append(_, ticket) => ticket.answer(Err(error)),
+                Queued::Reshape(reshape) => reshape.answer(Err(error)),
+            }
+        }
+    }
+
+    pub fn close(&mut self, health: Health) {
+        self.health = health;
+        self.refuse_waiting(self.refusal().expect("it is no longer online"));
+        self.wake_watchers();
+    }
+
+    pub fn refusal(&self) -> Option<AppendError> {
+        match self.health {
+            Health::Online => None,
+            Health::Offline => Some(AppendError::Offline),
+            Health::Deleted => Some(AppendError::UnknownPartition),
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! Finds the records that a reader asked for: in the tail, in a span read from disk, or as a range
+//! of a file to splice. Nothing at or above the high watermark is ever returned.
+
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::rc::{Rc, Weak};
+use std::sync;
+
+use bytes::Bytes;
+use corelog_wire::{Offset, PartitionId};
+use tokio::sync::OnceCell;
+use tracing::error;
+
+use super::cache::Span;
+use super::partition::{Bounds, Health, Partition};
+use super::{PartitionRef, Store, Watch};
+use crate::StorageError;
+use crate::buffer::align_down;
+use crate::limits::{MIN_SPLICE_BYTES, READ_AHEAD_BYTES, READ_BYTES};
+use crate::log::index::SegmentView;
+use crate::log::segment::{Mark, Segment, SegmentBytes};
+use crate::log::tail::{self, Chunk, Oversize};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Read {
+    pub partition: PartitionId,
+    pub offset: Offset,
+    pub max_bytes: usize,
+    pub oversize: Oversize,
+    pub transfer: Transfer,
+}
+
+/// How records that are on disk may reach the reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    /// Read into memory and checked.
+    Checked,
+    /// Large ranges may be named instead, unseen.
+    Splice,
+}
+
+/// Whole batches: those in `memory`, then those in `file`.
+#[derive(Debug)]
+pub struct Records {
+    pub bounds: Bounds,
+    pub memory: Vec<Bytes>,
+    pub file: Option<FileRange>,
+    /// Where the next read begins.
+    pub next: Offset,
+}
+
+/// Bytes that are synced, and that stay as they are for as long as the file exists.
+#[derive(Debug)]
+pub struct FileRange {
+    pub path: PathBuf,
+    pub position: u64,
+    pub len: usize,
+    /// How many of the bytes that follow are as settled, and so may be read ahead.
+    pub settled_after: u64,
+}
+
+impl Records {
+    pub fn bytes(&self) -> usize {
+        self.memory.iter().map(Bytes::len).sum::<usize>()
+            + self.file.as_ref().map_or(0, |file| file.len)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ReadError {
+    #[error("the partition is not on this shard")]
+    UnknownPartition,
+    #[error("the partition is offline after a storage error")]
+    Offline,
+    #[error("the offset is below the log start or beyond the log end")]
+    OutOfRange,
+    #[error("the records cannot be read: the node's log names the file")]
+    Unreadable,
+}
+
+impl Store {
+    pub fn bounds(&self, id: PartitionId) -> Result<Bounds, ReadError> {
+        Ok(self.readable(id)?.borrow().bounds())
+    }
+
+    /// Tells `watcher` once, when the partition's high watermark is no longer `seen`.
+    pub fn watch(&self, id: PartitionId, seen: Offset, watcher: sync::Weak<dyn Watch>) {
+        match self.readable(id) {
+            Ok(partition) if partition.borrow().bounds().high_watermark == seen => {
+                partition.borrow_mut().watch(watcher);
+            }
+            _ => watcher.upgrade().into_iter().for_each(|watcher| watcher.changed()),
+        }
+    }
+
+    /// The batches from the one that holds the offset. They come from one source, so there may be
+    /// fewer than would fit.
+    pub async fn read(self: &Rc<Self>, read: Read) -> Result<Records, ReadError> {
+        loop {
+            let shared = self.readable(read.partition)?;
+            let (mut records, generation) = {
+                let partition = shared.borrow();
+                let bounds = partition.bounds();
+                if !(bounds.log_start..=bounds.log_end).contains(&read.offset) {
+                    return Err(ReadError::OutOfRange);
+                }
+                let mut records =
+                    Records { bounds, memory: Vec::new(), file: None, next: read.offset };
+                let no_room = read.max_bytes == 0 && read.oversize == Oversize::Refuse;
+                if read.offset >= bounds.high_watermark || no_room {
+                    return Ok(records);
+                }
+                if let Some(chunks) = partition.tail.chunks_from(read.offset) {
+                    records.take(chunks, &read);
+                    return Ok(records);
+                }
+                (records, partition.log.generation)
+            };
+            let result = Box::pin(self.read_disk(&shared, &read, &mut records)).await;
+            if shared.borrow().is_still(generation) {
+                return result.map(|()| records).map_err(unreadable);
+            }
+        }
+    }
+
+    pub(super) fn readable(&self, id: PartitionId) -> Result<PartitionRef, ReadError> {
+        let partition = self.partition(id).ok_or(ReadError::UnknownPartition)?;
+        let health = partition.borrow().health;
+        if health == Health::Online { Ok(partition) } else { Err(ReadError::Offline) }
+    }
+
+    /// What a reader may use of the segment that holds `offset`.
+    pub(super) fn view(&self, partition: &Partition, offset: Offset) -> SegmentView<'_> {
+        let segment = *partition.log.segment_of(offset);
+        let path = self.volume.segment(partition.id, segment.id);
+        let (segment, recent_marks, bytes) = if segment.id == partition.log.active.id {
+            let (end, rest) = (partition.tail.written, partition.tail.last_block.clone());
+            let bytes = SegmentBytes { path, file_bytes: align_down(end.position), rest };
+            (Segment { end, ..segment }, partition.log.recent_marks.clone(), bytes)
+        } else {
+            let bytes = SegmentBytes { path, file_bytes: segment.end.position, rest: Bytes::new() };
+            (segment, Rc::default(), bytes)
+        };
+        let (volume, pages) = (&*self.volume, &self.pages);
+        SegmentView { volume, pages, partition: partition.id, segment, recent_marks, bytes }
+    }
+
+    async fn read_disk(
+        self: &Rc<Self>,
+        shared: &PartitionRef,
+        read: &Read,
+        records: &mut Records,
+    ) -> Result<(), StorageError> {
+        let generation = shared.borrow().log.generation;
+        let view = self.view(&shared.borrow(), read.offset);
+        if read.transfer == Transfer::Splice && self.splice(&view, read, records).await? {
+            return Ok(());
+        }
+        let len = read.max_bytes.clamp(READ_AHEAD_BYTES / 4, READ_BYTES);
+        let span = self.span(shared, generation, &view, read.offset, len).await?;
+        let chunks = span.chunks.get().expect("the span is loaded");
+        records.take(chunks.iter(), read);
+        // A reader that has come halfway through a span is likely to want the next.
+        let middle = chunks[(chunks.len() - 1) / 2].offsets.end;
+        if records.next >= middle && !span.has_read_ahead.replace(true) {
+            let (store, shared, next) = (self.clone(), shared.clone(), span.offsets.end);
+            self.spawn(async move { store.read_ahead(&shared, generation, next, len).await });
+        }
+        Ok(())
+    }
+
+    /// Answers with a range between two marks, if one of a useful size fits. Ending on a mark
+    /// lets the reader's next fetch be answered with no read at all.
+    async fn splice(
+        &self,
+        view: &SegmentView<'_>,
+        read: &Read,
+        records: &mut Records,
+    ) -> Result<bool, StorageError> {
+        let number = view.last_where(0, |mark| mark.offset <= read.offset).await?;
+        let floor = view.mark(number).await?;
+        let limit = view.bytes.file_bytes.min(floor.position + read.max_bytes as u64);
+        let high_watermark = records.bounds.high_watermark;
+        let fits = |mark: &Mark| mark.position <= limit && mark.offset <= high_watermark;
+        let to = view.mark(view.last_where(number, fits).await?).await?;
+        let from = if floor.offset == read.offset { floor } else { view.mark(number + 1).await? };
+        if to.position < from.position + MIN_SPLICE_BYTES {
+            return Ok(false);
+        }
+        if from != floor {
+            records.take(self.load(view, &[floor, from]).await?.iter(), read);
+        }
+        records.file = Some(FileRange {
+            path: view.bytes.path.clone(),
+            position: from.position,
+            len: (to.position - from.position) as usize,
+            settled_after: view.bytes.file_bytes - to.position,
+        });
+        records.next = to.offset;
+        Ok(true)
+    }
+
+    /// A loaded span that holds `offset`: one from the cache, or a new one of about `len` bytes.
+    async fn span(
+        &self,
+        shared: &PartitionRef,
+        generation: u32,
+        view: &SegmentView<'_>,
+        offset: Offset,
+        len: usize,
+    ) -> Result<Rc<Span>, StorageError> {
+        while let Some(span) = Self::cached_span(shared, offset) {
+            // This waits for a load that is under way, and fails if none is.
+            if span.chunks.get_or_try_init(async || Err(())).await.is_err() {
+                shared.borrow_mut().spans.retain(|other| !other.ptr_eq(&Rc::downgrade(&span)));
+            } else if span.may_hold(offset) {
+                return Ok(span);
+            }
+        }
+        let first = view.last_where(0, |mark| mark.offset <= offset).await?;
+        let mut marks = vec![view.mark(first).await?];
+        for number in first + 1..=view.last() {
+            let mark = view.mark(number).await?;
+            if marks.len() > 1 && mark.position - marks[0].position > len as u64 {
+                break;
+            }
+            marks.push(mark);
+        }
+        let (from, to) = (marks[0], marks[marks.len() - 1]);
+        let (chunks, has_read_ahead) = (OnceCell::new(), Cell::new(false));
+        let span = Rc::new(Span { offsets: from.offset..to.offset, chunks, has_read_ahead });
+        if shared.borrow().is_still(generation) {
+            let len = (to.position - align_down(from.position)) as usize;
+            self.caches.keep_span(&mut shared.borrow_mut(), &span, len);
+        }
+        span.chunks.get_or_try_init(|| self.load(view, &marks)).await?;
+        Ok(span)
+    }
+
+    fn cached_span(partition: &PartitionRef, offset: Offset) -> Option<Rc<Span>> {
+        let partition = partition.borrow();
+        partition.spans.iter().rev().filter_map(Weak::upgrade).find(|span| span.may_hold(offset))
+    }
+
+    /// Reads the intervals between `marks`, and returns them up to the first that is damaged.
+    async fn load(
+        &self,
+        view: &SegmentView<'_>,
+        marks: &[Mark],
+    ) -> Result<Vec<Chunk>, StorageError> {
+        let start = marks[0].position;
+        let bytes = view.bytes.read(&self.volume, start..marks[marks.len() - 1].position).await?;
+        let mut chunks = Vec::with_capacity(marks.len());
+        for (from, to) in marks.iter().zip(&marks[1..]) {
+            let bytes =
+                bytes.slice((from.position - start) as usize..(to.position - start) as usize);
+            match view.bytes.check(&bytes, *from, *to) {
+                Ok(()) => chunks.push(Chunk { offsets: from.offset..to.offset, bytes }),
+                Err(damage) if chunks.is_empty() => return Err(damage),
+                Err(_) => break,
+            }
+        }
+        Ok(chunks)
+    }
+
+    async fn read_ahead(&self, shared: &PartitionRef, generation: u32, offset: Offset, len: usize) {
+        let view = {
+            let partition = shared.borrow();
+            let on_disk = offset < partition.tail.written.offset
+                && partition.tail.chunks_from(offset).is_none();
+            if !partition.is_still(generation) || !on_disk {
+                return;
+            }
+            self.view(&partition, offset)
+        };
+        // An error is reported by the read that needs these records.
+        let _ = self.span(shared, generation, &view, offset, len.max(READ_AHEAD_BYTES)).await;
+    }
+}
+
+impl Partition {
+    /// Whether what was learnt of the log in `generation` is still true.
+    pub(super) fn is_still(&self, generation: u32) -> bool {
+        self.is_online() && self.log.generation == generation
+    }
+}
+
+impl Records {
+    fn take<'a>(&mut self, chunks: impl Iterator<Item = &'a Chunk>, read: &Read) {
+        let offsets = read.offset..self.bounds.high_watermark;
+        self.next = tail::slice(chunks, offsets, (read.max_bytes, read.oversize), &mut self.memory);
+    }
+}
+
+pub(super) fn unreadable(cause: StorageError) -> ReadError {
+    error!("a read was refused: {cause}");
+    ReadError::Unreadable
+}

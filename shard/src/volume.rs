@@ -1,0 +1,155 @@
+//! The data directory: where each file lives, and disk operations whose errors name the file.
+//!
+//! Paths are made of ids and numbers only, so nothing that a client names can reach one.
+
+use std::cell::Cell;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use bytes::Bytes;
+use corelog_wire::{PartitionId, TopicId};
+
+use crate::buffer::align_up;
+use crate::disk::{Change, Disk};
+use crate::envelope::{self, Stored};
+use crate::limits::BLOCK_BYTES;
+use crate::log::segment::SegmentId;
+use crate::{Scheduler, StorageError};
+
+pub struct Volume {
+    root: PathBuf,
+    disk: Box<dyn Disk>,
+    pub(crate) scheduler: Rc<dyn Scheduler>,
+    bytes_read: Cell<u64>,
+}
+
+impl Volume {
+    pub fn new(root: &Path, disk: Box<dyn Disk>, scheduler: Rc<dyn Scheduler>) -> Rc<Volume> {
+        Rc::new(Volume { root: root.to_owned(), disk, scheduler, bytes_read: Cell::new(0) })
+    }
+
+    /// How many shards have a journal under `root` already.
+    pub fn journals_in(root: &Path) -> usize {
+        (0..).take_while(|&number| journal_in(root, number).exists()).count()
+    }
+
+    pub fn bytes_read(&self) -> u64 {
+        self.bytes_read.get()
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub(crate) fn journals(&self) -> PathBuf {
+        self.root.join(JOURNALS)
+    }
+
+    pub(crate) fn journal(&self, number: usize) -> PathBuf {
+        journal_in(&self.root, number)
+    }
+
+    /// Space that is held so that a journal's contents fit their segments on a full disk.
+    pub(crate) fn reserve(&self, number: usize) -> PathBuf {
+        self.journal(number).with_extension("reserve")
+    }
+
+    /// Journal entries set aside for a partition that could not take them.
+    pub(crate) fn held(&self, id: PartitionId) -> PathBuf {
+        self.journals().join(format!("{}.{}.held", id.topic, id.index))
+    }
+
+    pub(crate) fn topics(&self) -> PathBuf {
+        self.root.join("topics")
+    }
+
+    pub(crate) fn topic(&self, id: TopicId) -> PathBuf {
+        self.topics().join(id.to_string())
+    }
+
+    pub(crate) fn partition(&self, id: PartitionId) -> PathBuf {
+        self.root.join(format!("topics/{id}"))
+    }
+
+    pub(crate) fn checkpoint(&self, id: PartitionId, copy: usize) -> PathBuf {
+        self.root.join(format!("topics/{id}/{copy}.checkpoint"))
+    }
+
+    pub(crate) fn segment(&self, id: PartitionId, segment: SegmentId) -> PathBuf {
+        self.root.join(format!("topics/{id}/{segment}.log"))
+    }
+
+    pub(crate) fn index(&self, id: PartitionId, segment: SegmentId) -> PathBuf {
+        self.root.join(format!("topics/{id}/{segment}.index"))
+    }
+
+    /// Reads the blocks from `position`, an aligned one, that hold `len` bytes.
+    pub(crate) async fn read(
+        &self,
+        file: &Path,
+        position: u64,
+        len: usize,
+    ) -> Result<Bytes, StorageError> {
+        let len = align_up(len as u64) as usize;
+        let bytes = self.disk.read(file, position, len).await.map_err(at(file))?;
+        self.bytes_read.set(self.bytes_read.get() + bytes.len() as u64);
+        Ok(bytes)
+    }
+
+    /// Reads the value whose envelope starts at `position`.
+    pub(crate) async fn read_stored<T: Stored>(
+        &self,
+        file: &Path,
+        position: u64,
+    ) -> Result<T, StorageError> {
+        let mut bytes = self.read(file, position, BLOCK_BYTES).await?;
+        let len = envelope::length::<T>(&bytes, file, position)?;
+        if len > bytes.len() {
+            bytes = self.read(file, position, len).await?;
+        }
+        envelope::open(&bytes, file, position)
+    }
+
+    /// Returns once the blocks are synced.
+    pub(crate) async fn write(
+        &self,
+        file: &Path,
+        position: u64,
+        blocks: Bytes,
+    ) -> Result<(), StorageError> {
+        self.disk.write(file, position, blocks).await.map_err(at(file))
+    }
+
+    pub(crate) async fn change(&self, path: &Path, change: Change) -> Result<(), StorageError> {
+        self.disk.change(path, change).await.map_err(at(path))
+    }
+
+    /// The names in `directory` with their lengths, sorted. None if there is no such directory.
+    pub(crate) async fn list(&self, directory: &Path) -> Result<Vec<(String, u64)>, StorageError> {
+        let mut names = match self.disk.list(directory).await {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            listed => listed.map_err(at(directory))?,
+        };
+        names.sort();
+        Ok(names)
+    }
+
+    pub(crate) fn free_bytes(&self) -> Result<u64, StorageError> {
+        self.disk.free_bytes(&self.root).map_err(at(&self.root))
+    }
+
+    pub(crate) fn close_files(&self) {
+        self.disk.close_files();
+    }
+}
+
+const JOURNALS: &str = "journals";
+
+fn journal_in(root: &Path, number: usize) -> PathBuf {
+    root.join(format!("{JOURNALS}/{number}.journal"))
+}
+
+fn at(path: &Path) -> impl FnOnce(io::Error) -> StorageError {
+    move |source| StorageError::Io { path: path.to_owned(), source }
+}
