@@ -41,10 +41,7 @@ impl BatchBuilder {
             base_sequence: -1,
             record_count: 0,
         };
-        BatchBuilder {
-            header,
-            plain: vec![0; HEADER_BYTES],
-        }
+        BatchBuilder { header, plain: vec![0; HEADER_BYTES] }
     }
 
     /// Makes the batch an idempotent producer's.
@@ -122,9 +119,7 @@ impl BatchBuilder {
 }
 
 fn nullable_bytes(field: Option<&[u8]>) -> usize {
-    field.map_or(1, |bytes| {
-        varint::signed_bytes(bytes.len() as i64) + bytes.len()
-    })
+    field.map_or(1, |bytes| varint::signed_bytes(bytes.len() as i64) + bytes.len())
 }
 
 fn put_nullable(out: &mut Vec<u8>, field: Option<&[u8]>) {

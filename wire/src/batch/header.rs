@@ -87,14 +87,9 @@ impl BatchHeader {
         };
         let last_offset_delta = header.last_offset_delta;
         if last_offset_delta < 0
-            || base_offset
-                .checked_add(i64::from(last_offset_delta) + 1)
-                .is_none()
+            || base_offset.checked_add(i64::from(last_offset_delta) + 1).is_none()
         {
-            return Err(BatchError::Offsets {
-                base_offset,
-                last_offset_delta,
-            });
+            return Err(BatchError::Offsets { base_offset, last_offset_delta });
         }
         let codec = header.attributes & CODEC_BITS;
         Compression::from_id(codec).ok_or(BatchError::Codec(codec))?;
@@ -194,9 +189,5 @@ impl BatchHeader {
 pub(super) fn check_crc(batch: &[u8]) -> Result<(), BatchError> {
     let stored = (&batch[CRC_POSITION..]).get_u32();
     let computed = crc_fast::crc32_iscsi(&batch[CRC_COVERS_FROM..]);
-    if stored == computed {
-        Ok(())
-    } else {
-        Err(BatchError::Crc { stored, computed })
-    }
+    if stored == computed { Ok(()) } else { Err(BatchError::Crc { stored, computed }) }
 }

@@ -25,10 +25,7 @@ use crate::limits::MAX_DECOMPRESSED_BYTES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BatchError {
     #[error("the batch is cut short: {available_bytes} of {needed_bytes} bytes are there")]
-    Truncated {
-        needed_bytes: usize,
-        available_bytes: usize,
-    },
+    Truncated { needed_bytes: usize, available_bytes: usize },
     #[error("the batch has format version {0}, and only version 2 is supported")]
     Magic(i8),
     #[error("the batch's length, {0}, is less than its header's")]
@@ -36,10 +33,7 @@ pub enum BatchError {
     #[error(
         "the batch's offsets are out of range: base {base_offset}, last delta {last_offset_delta}"
     )]
-    Offsets {
-        base_offset: i64,
-        last_offset_delta: i32,
-    },
+    Offsets { base_offset: i64, last_offset_delta: i32 },
     #[error("the batch names the unknown compression codec {0}")]
     Codec(i16),
     #[error("the batch's CRC is {stored:#010x}, but its bytes give {computed:#010x}")]
@@ -69,10 +63,7 @@ impl Batch {
     fn from_verified(header: BatchHeader, mut bytes: Bytes) -> Batch {
         bytes.truncate(header.size_bytes);
         bytes.advance(HEADER_BYTES);
-        Batch {
-            header,
-            body: bytes,
-        }
+        Batch { header, body: bytes }
     }
 
     /// The records as a consumer sees them. Those of an uncompressed batch are slices of its body.

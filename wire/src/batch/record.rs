@@ -115,10 +115,7 @@ pub(super) fn list(batch: &BatchHeader, plain: &Bytes) -> Result<Vec<Record>, Ba
     let mut records = Vec::new();
     walk::<()>(batch, plain, |_, mut raw| {
         let headers = std::iter::from_fn(|| take_header(&mut raw.headers))
-            .map(|(key, value)| RecordHeader {
-                key: share(key),
-                value: value.map(share),
-            })
+            .map(|(key, value)| RecordHeader { key: share(key), value: value.map(share) })
             .collect();
         records.push(Record {
             offset: raw.offset(batch),

@@ -21,10 +21,7 @@ pub enum Refusal {
     #[error(
         "the batch declares {record_count} records, but its last offset delta is {last_offset_delta}"
     )]
-    OffsetRange {
-        record_count: i32,
-        last_offset_delta: i32,
-    },
+    OffsetRange { record_count: i32, last_offset_delta: i32 },
     #[error("clients may not write control batches")]
     Control,
     #[error("the batch has a producer id and the negative sequence {0}")]
@@ -34,12 +31,7 @@ pub enum Refusal {
     #[error("record {index} has no key, and the topic is compacted")]
     NullKey { index: i32 },
     #[error("the timestamp {timestamp} of record {index} is outside [{earliest}, {latest}]")]
-    Timestamp {
-        index: i32,
-        timestamp: i64,
-        earliest: i64,
-        latest: i64,
-    },
+    Timestamp { index: i32, timestamp: i64, earliest: i64, latest: i64 },
     #[error("a producer may not set the timestamp type to LogAppendTime")]
     TimestampType,
 }

@@ -23,12 +23,7 @@ pub fn first_at_or_after_within(
     from: Offset,
     max_decompressed_bytes: usize,
 ) -> Option<Found> {
-    match search(
-        batch,
-        timestamp,
-        from,
-        max_decompressed_bytes.min(MAX_DECOMPRESSED_BYTES),
-    ) {
+    match search(batch, timestamp, from, max_decompressed_bytes.min(MAX_DECOMPRESSED_BYTES)) {
         Err(BatchError::Decompress(DecompressError::TooLarge { max_bytes }))
             if max_bytes < MAX_DECOMPRESSED_BYTES =>
         {
@@ -44,16 +39,14 @@ fn search(batch: &[u8], timestamp: i64, from: Offset, max_bytes: usize) -> Found
         return Ok(None);
     }
     let body = &batch[HEADER_BYTES..header.size_bytes];
-    header
-        .compression()
-        .with_decompressed(body, max_bytes, |plain| {
-            record::walk(&header, plain, |_, record| {
-                let found = (record.offset(&header), record.timestamp(&header));
-                if found.0 >= from && found.1 >= timestamp {
-                    ControlFlow::Break(found)
-                } else {
-                    ControlFlow::Continue(())
-                }
-            })
-        })?
+    header.compression().with_decompressed(body, max_bytes, |plain| {
+        record::walk(&header, plain, |_, record| {
+            let found = (record.offset(&header), record.timestamp(&header));
+            if found.0 >= from && found.1 >= timestamp {
+                ControlFlow::Break(found)
+            } else {
+                ControlFlow::Continue(())
+            }
+        })
+    })?
 }

@@ -1,6 +1,6 @@
 //! What a producer's batch must satisfy before the log takes it.
 //!
-//! The checks run in Kafka's order, so that a batch with several faults gets the same code. Every
+//! The checks follow Kafka's order, so that a batch with several faults gets the same code. Every
 //! record of an accepted batch can be read, and its header tells the truth about them.
 
 use std::ops::{ControlFlow, RangeInclusive};
@@ -93,9 +93,8 @@ fn check(
 
 /// Checks that `records` is one batch of the current format, and nothing else.
 fn check_framing(records: &[u8]) -> Result<(), Refusal> {
-    let mut length_field = records
-        .get(PREFIX_BYTES - 4..PREFIX_BYTES)
-        .ok_or(Refusal::NotOneBatch)?;
+    let mut length_field =
+        records.get(PREFIX_BYTES - 4..PREFIX_BYTES).ok_or(Refusal::NotOneBatch)?;
     let length = length_field.get_i32();
     if length < MIN_LENGTH_OF_ANY_FORMAT {
         return Err(BatchError::Length(length).into());
@@ -114,12 +113,7 @@ fn check_framing(records: &[u8]) -> Result<(), Refusal> {
 }
 
 fn check_header(header: &BatchHeader, batch: &[u8], rules: &Rules) -> Result<(), Refusal> {
-    let BatchHeader {
-        size_bytes,
-        record_count,
-        last_offset_delta,
-        ..
-    } = *header;
+    let BatchHeader { size_bytes, record_count, last_offset_delta, .. } = *header;
     if header.compression() == Compression::Zstd && !rules.allow_zstd {
         return Err(Refusal::ZstdNotAllowed);
     }
@@ -127,17 +121,11 @@ fn check_header(header: &BatchHeader, batch: &[u8], rules: &Rules) -> Result<(),
         return Err(Refusal::BaseOffset(header.base_offset));
     }
     if size_bytes > rules.max_batch_bytes {
-        return Err(Refusal::TooLarge {
-            size_bytes,
-            max_bytes: rules.max_batch_bytes,
-        });
+        return Err(Refusal::TooLarge { size_bytes, max_bytes: rules.max_batch_bytes });
     }
     header::check_crc(batch)?;
     if i64::from(record_count) != i64::from(last_offset_delta) + 1 {
-        return Err(Refusal::OffsetRange {
-            record_count,
-            last_offset_delta,
-        });
+        return Err(Refusal::OffsetRange { record_count, last_offset_delta });
     }
     if header.is_control() {
         return Err(Refusal::Control);
@@ -178,17 +166,9 @@ fn check_records(
         if rules.require_keys && record.key.is_none() {
             null_key.get_or_insert(Refusal::NullKey { index });
         } else if (timestamp < earliest || timestamp > latest) && timestamp != NO_TIMESTAMP {
-            bad_time.get_or_insert(Refusal::Timestamp {
-                index,
-                timestamp,
-                earliest,
-                latest,
-            });
+            bad_time.get_or_insert(Refusal::Timestamp { index, timestamp, earliest, latest });
         }
         ControlFlow::Continue(())
     })?;
-    misnumbered
-        .or(bad_time)
-        .or(null_key)
-        .map_or(Ok(max_timestamp), Err)
+    misnumbered.or(bad_time).or(null_key).map_or(Ok(max_timestamp), Err)
 }

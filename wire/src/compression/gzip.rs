@@ -9,10 +9,7 @@ use super::{Compression, DecompressError, Output};
 
 pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
     let mut encoder = GzEncoder::new(out, flate2::Compression::default());
-    encoder
-        .write_all(plain)
-        .and_then(|()| encoder.try_finish())
-        .expect("a Vec takes every write");
+    encoder.write_all(plain).and_then(|()| encoder.try_finish()).expect("a Vec takes every write");
 }
 
 pub(super) fn decompress(input: &[u8], output: &mut Output) -> Result<(), DecompressError> {

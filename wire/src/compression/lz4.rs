@@ -58,14 +58,9 @@ pub(super) fn decompress(input: &[u8], output: &mut Output) -> Result<(), Decomp
     if frame.flags & CONTENT_CHECKSUM != 0 {
         take_checksum(&mut input, output.filled())?;
     }
-    let size_is_true = frame
-        .content_bytes
-        .is_none_or(|bytes| bytes == output.filled().len() as u64);
-    if size_is_true && input.is_empty() {
-        Ok(())
-    } else {
-        Err(MALFORMED)
-    }
+    let size_is_true =
+        frame.content_bytes.is_none_or(|bytes| bytes == output.filled().len() as u64);
+    if size_is_true && input.is_empty() { Ok(()) } else { Err(MALFORMED) }
 }
 
 struct Descriptor {

@@ -12,11 +12,7 @@ pub(super) struct Output {
 
 impl Output {
     pub fn new(scratch: Vec<u8>, max_bytes: usize) -> Output {
-        Output {
-            scratch,
-            filled_bytes: 0,
-            max_bytes,
-        }
+        Output { scratch, filled_bytes: 0, max_bytes }
     }
 
     pub fn filled(&self) -> &[u8] {
@@ -49,11 +45,7 @@ impl Output {
     /// Space for a streaming decoder's next step. It is never empty.
     pub fn step(&mut self) -> &mut [u8] {
         let spare_bytes = self.scratch.len() - self.filled_bytes;
-        self.up_to(
-            spare_bytes
-                .max(self.filled_bytes / 8)
-                .max(MIN_OUTPUT_STEP_BYTES),
-        )
+        self.up_to(spare_bytes.max(self.filled_bytes / 8).max(MIN_OUTPUT_STEP_BYTES))
     }
 
     /// Counts the first `bytes` of the space last given out as output.
@@ -66,17 +58,11 @@ impl Output {
     }
 
     pub fn too_large(&self) -> DecompressError {
-        DecompressError::TooLarge {
-            max_bytes: self.max_bytes,
-        }
+        DecompressError::TooLarge { max_bytes: self.max_bytes }
     }
 
     /// The buffer to keep for the next batch.
     pub fn into_scratch(self) -> Vec<u8> {
-        if self.scratch.capacity() > RETAINED_SCRATCH_BYTES {
-            Vec::new()
-        } else {
-            self.scratch
-        }
+        if self.scratch.capacity() > RETAINED_SCRATCH_BYTES { Vec::new() } else { self.scratch }
     }
 }

@@ -17,9 +17,7 @@ pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
     for piece in plain.chunks(XERIAL_BLOCK_BYTES) {
         let start = out.len() + 4;
         out.resize(start + snap::raw::max_compress_len(piece.len()), 0);
-        let bytes = encoder
-            .compress(piece, &mut out[start..])
-            .expect("room for the worst case");
+        let bytes = encoder.compress(piece, &mut out[start..]).expect("room for the worst case");
         out[start - 4..start].copy_from_slice(&(bytes as u32).to_be_bytes());
         out.truncate(start + bytes);
     }
@@ -46,8 +44,6 @@ fn decompress_block(block: &[u8], output: &mut Output) -> Result<(), DecompressE
         return Err(MALFORMED);
     }
     let space = output.exactly(claimed_bytes)?;
-    let bytes = snap::raw::Decoder::new()
-        .decompress(block, space)
-        .map_err(|_| MALFORMED)?;
+    let bytes = snap::raw::Decoder::new().decompress(block, space).map_err(|_| MALFORMED)?;
     output.advance(bytes)
 }

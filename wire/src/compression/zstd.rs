@@ -24,9 +24,8 @@ pub(super) fn decompress(input: &[u8], output: &mut Output) -> Result<(), Decomp
     let mut source = InBuffer::around(input);
     loop {
         let mut sink = OutBuffer::around(output.step());
-        let wanted_bytes = context
-            .decompress_stream(&mut sink, &mut source)
-            .map_err(|_| MALFORMED)?;
+        let wanted_bytes =
+            context.decompress_stream(&mut sink, &mut source).map_err(|_| MALFORMED)?;
         let (written_bytes, space_bytes) = (sink.pos(), sink.capacity());
         output.advance(written_bytes)?;
         if source.pos() < input.len() {

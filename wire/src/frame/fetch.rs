@@ -22,33 +22,21 @@ pub fn encode_fetch_response(
     response: &FetchResponse,
     record_lengths: &[usize],
 ) -> Result<Vec<Bytes>, FrameError> {
-    let partitions = || {
-        response
-            .responses
-            .iter()
-            .flat_map(|topic| &topic.partitions)
-    };
+    let partitions = || response.responses.iter().flat_map(|topic| &topic.partitions);
     if partitions().count() != record_lengths.len()
         || partitions().any(|partition| partition.records.is_some())
     {
-        return Err(FrameError::unencodable(
-            "each partition needs a record length and no records",
-        ));
+        return Err(FrameError::unencodable("each partition needs a record length and no records"));
     }
     // kafka-protocol writes everything, with null records; each null is then replaced by a length.
     let template = encode_response(correlation_id, version, response)?;
-    let null_bytes = if version >= FIRST_FLEXIBLE_VERSION {
-        1
-    } else {
-        4
-    };
+    let null_bytes = if version >= FIRST_FLEXIBLE_VERSION { 1 } else { 4 };
     let mut frame = Vec::with_capacity(template.len() + 4 * record_lengths.len());
     let mut cuts = Vec::new();
     let mut copied_bytes = 0;
     let mut absent_bytes = 0;
-    for (null_end, &length) in records_field_ends(response, version)?
-        .into_iter()
-        .zip(record_lengths)
+    for (null_end, &length) in
+        records_field_ends(response, version)?.into_iter().zip(record_lengths)
     {
         let fixed_width = length_prefix(length)?;
         frame.put_slice(&template[copied_bytes..null_end - null_bytes]);
@@ -70,10 +58,7 @@ pub fn encode_fetch_response(
 
     let frame = Bytes::from(frame);
     let mut start = 0;
-    Ok(cuts
-        .into_iter()
-        .map(|end| frame.slice(std::mem::replace(&mut start, end)..end))
-        .collect())
+    Ok(cuts.into_iter().map(|end| frame.slice(std::mem::replace(&mut start, end)..end)).collect())
 }
 
 /// Where each partition's null records end in the frame of `response`.
@@ -86,11 +71,7 @@ fn records_field_ends(response: &FetchResponse, version: i16) -> Result<Vec<usiz
     let no_tags_bytes = usize::from(flexible);
     // What an array's length takes beyond that of an empty one.
     let count_growth = |count: usize| {
-        if flexible {
-            (count + 1).ilog2() as usize / 7
-        } else {
-            0
-        }
+        if flexible { (count + 1).ilog2() as usize / 7 } else { 0 }
     };
 
     let header_bytes = LENGTH_BYTES + size_of::<i32>() + no_tags_bytes;
@@ -104,10 +85,7 @@ fn records_field_ends(response: &FetchResponse, version: i16) -> Result<Vec<usiz
         let mut start = topic_start + size(&bare_topic, version)? - no_tags_bytes
             + count_growth(topic.partitions.len());
         for partition in &topic.partitions {
-            let aborted = partition
-                .aborted_transactions
-                .as_deref()
-                .unwrap_or_default();
+            let aborted = partition.aborted_transactions.as_deref().unwrap_or_default();
             let mut end = start + bare_partition_bytes + count_growth(aborted.len());
             for transaction in aborted {
                 end += size(transaction, version)?;

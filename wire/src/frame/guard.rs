@@ -108,10 +108,7 @@ impl<'a> Guard<'a> {
     /// field, so an array of this length fails, even in the compact form, which adds one.
     #[inline]
     fn ceiling(&self) -> usize {
-        let max_elements = self
-            .unread
-            .len()
-            .min(self.max_fields.saturating_sub(self.fields));
+        let max_elements = self.unread.len().min(self.max_fields.saturating_sub(self.fields));
         max_elements.max(TRUSTED_ARRAY_LENGTH) + 2
     }
 
@@ -122,10 +119,7 @@ impl<'a> Guard<'a> {
                 self.advance(N);
                 Ok(*bytes)
             }
-            _ => Err(TryGetError {
-                requested: N,
-                available: self.remaining(),
-            }),
+            _ => Err(TryGetError { requested: N, available: self.remaining() }),
         }
     }
 
@@ -141,10 +135,7 @@ impl<'a> Guard<'a> {
                 Ok(())
             }
             // The decoder would stop after five bytes and use what it has.
-            None if self.unread.len() >= 5 => Err(TryGetError {
-                requested: 6,
-                available: 5,
-            }),
+            None if self.unread.len() >= 5 => Err(TryGetError { requested: 6, available: 5 }),
             _ => Ok(()),
         }
     }
@@ -158,11 +149,7 @@ impl Buf for Guard<'_> {
 
     #[inline]
     fn chunk(&self) -> &[u8] {
-        if self.fields < self.max_fields {
-            self.unread
-        } else {
-            &[]
-        }
+        if self.fields < self.max_fields { self.unread } else { &[] }
     }
 
     #[inline]

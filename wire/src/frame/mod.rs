@@ -53,11 +53,7 @@ pub fn peek_api(frame: &[u8]) -> Result<(ApiKey, i16), FrameError> {
 /// Takes the header off a request's frame, and leaves the body. The version need not be a known one.
 pub fn decode_header(frame: &mut Bytes) -> Result<RequestHeader, FrameError> {
     let (api, version) = peek_api(frame)?;
-    guard::take_header(
-        frame,
-        api.request_header_version(version),
-        MAX_HEADER_FIELDS,
-    )
+    guard::take_header(frame, api.request_header_version(version), MAX_HEADER_FIELDS)
 }
 
 /// Decodes a request's body. Its strings and records are slices of `body`. Like Kafka, this ignores
@@ -73,10 +69,7 @@ pub fn decode_response<R: Decodable + HeaderVersion>(
 ) -> Result<(i32, R), FrameError> {
     let header: ResponseHeader =
         guard::take_header(&mut frame, R::header_version(version), MAX_HEADER_FIELDS)?;
-    Ok((
-        header.correlation_id,
-        guard::decode(&frame, version, MAX_RESPONSE_FIELDS)?,
-    ))
+    Ok((header.correlation_id, guard::decode(&frame, version, MAX_RESPONSE_FIELDS)?))
 }
 
 pub fn encode_request<R: Request>(
@@ -98,11 +91,7 @@ pub fn encode_response<R: Encodable + HeaderVersion>(
     version: i16,
     response: &R,
 ) -> Result<Bytes, FrameError> {
-    encode(
-        &ResponseHeader::default().with_correlation_id(correlation_id),
-        version,
-        response,
-    )
+    encode(&ResponseHeader::default().with_correlation_id(correlation_id), version, response)
 }
 
 fn encode<M: Encodable + HeaderVersion>(
@@ -111,26 +100,17 @@ fn encode<M: Encodable + HeaderVersion>(
     body: &M,
 ) -> Result<Bytes, FrameError> {
     let header_version = M::header_version(version);
-    let length = header
-        .compute_size(header_version)
-        .map_err(FrameError::unencodable)?
-        + body
-            .compute_size(version)
-            .map_err(FrameError::unencodable)?;
+    let length = header.compute_size(header_version).map_err(FrameError::unencodable)?
+        + body.compute_size(version).map_err(FrameError::unencodable)?;
     let prefix = length_prefix(length)?;
     let mut frame = Vec::with_capacity(LENGTH_BYTES + length);
     frame.extend_from_slice(&prefix);
-    header
-        .encode(&mut frame, header_version)
-        .map_err(FrameError::unencodable)?;
-    body.encode(&mut frame, version)
-        .map_err(FrameError::unencodable)?;
+    header.encode(&mut frame, header_version).map_err(FrameError::unencodable)?;
+    body.encode(&mut frame, version).map_err(FrameError::unencodable)?;
     debug_assert_eq!(frame.len(), LENGTH_BYTES + length);
     Ok(frame.into())
 }
 
 fn length_prefix(length: usize) -> Result<[u8; LENGTH_BYTES], FrameError> {
-    i32::try_from(length)
-        .map(i32::to_be_bytes)
-        .map_err(|_| FrameError::TooLong(length))
+    i32::try_from(length).map(i32::to_be_bytes).map_err(|_| FrameError::TooLong(length))
 }

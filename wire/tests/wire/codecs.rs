@@ -8,12 +8,8 @@ use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 
 use crate::hostile::{arbitrary, for_seeds, mutate, within_memory};
 
-pub const CODECS: [Compression; 4] = [
-    Compression::Gzip,
-    Compression::Snappy,
-    Compression::Lz4,
-    Compression::Zstd,
-];
+pub const CODECS: [Compression; 4] =
+    [Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
 
 fn compress(codec: Compression, plain: &[u8]) -> Vec<u8> {
     let mut out = Vec::new();
@@ -26,10 +22,7 @@ fn decompress(codec: Compression, input: &[u8]) -> Result<Vec<u8>, DecompressErr
 }
 
 fn text(bytes: usize) -> Vec<u8> {
-    (0_u32..)
-        .flat_map(|line| format!("line {line}\n").into_bytes())
-        .take(bytes)
-        .collect()
+    (0_u32..).flat_map(|line| format!("line {line}\n").into_bytes()).take(bytes).collect()
 }
 
 fn lz4(info: FrameInfo, plain: &[u8]) -> Vec<u8> {
@@ -44,10 +37,7 @@ fn output_that_just_fits_is_taken_and_one_byte_more_is_not() {
         for bytes in [1, 100, 16 << 10, 64 << 10, 300_000] {
             let plain = text(bytes);
             let input = compress(codec, &plain);
-            assert_eq!(
-                codec.with_decompressed(&input, bytes, |out| out == plain),
-                Ok(true)
-            );
+            assert_eq!(codec.with_decompressed(&input, bytes, |out| out == plain), Ok(true));
             let max_bytes = bytes - 1;
             assert_eq!(
                 codec.with_decompressed(&input, max_bytes, <[u8]>::len),
@@ -63,11 +53,7 @@ fn empty_and_incompressible_input_round_trips() {
     let mut noise = vec![0; 200_000];
     fastrand::Rng::with_seed(1).fill(&mut noise);
     for codec in CODECS {
-        assert_eq!(
-            decompress(codec, &compress(codec, b"")),
-            Ok(Vec::new()),
-            "{codec:?}"
-        );
+        assert_eq!(decompress(codec, &compress(codec, b"")), Ok(Vec::new()), "{codec:?}");
         assert!(decompress(codec, &compress(codec, &noise)).unwrap() == noise);
     }
 }
@@ -94,10 +80,9 @@ fn lz4_options_are_read_and_its_checksums_checked() {
     let large = || FrameInfo::new().block_size(BlockSize::Max4MB);
     let sized = lz4(large().content_size(Some(plain.len() as u64)), &plain);
     assert!(decompress(Compression::Lz4, &sized).unwrap() == plain);
-    for (info, checksum_from_end) in [
-        (large().block_checksums(true), 5),
-        (large().content_checksum(true), 1),
-    ] {
+    for (info, checksum_from_end) in
+        [(large().block_checksums(true), 5), (large().content_checksum(true), 1)]
+    {
         let mut input = lz4(info, &plain);
         assert!(decompress(Compression::Lz4, &input).unwrap() == plain);
         let at = input.len() - checksum_from_end;
@@ -135,17 +120,9 @@ fn a_stream_that_is_cut_or_has_a_tail_is_malformed() {
 fn a_bomb_takes_no_more_memory_than_the_bound() {
     let max_bytes = 256 << 10;
     let zeros = vec![0; 8 << 20];
-    let mut bombs = CODECS
-        .map(|codec| (codec, compress(codec, &zeros)))
-        .to_vec();
-    bombs.push((
-        Compression::Snappy,
-        snap::raw::Encoder::new().compress_vec(&zeros).unwrap(),
-    ));
-    bombs.push((
-        Compression::Lz4,
-        lz4(FrameInfo::new().block_size(BlockSize::Max4MB), &zeros),
-    ));
+    let mut bombs = CODECS.map(|codec| (codec, compress(codec, &zeros))).to_vec();
+    bombs.push((Compression::Snappy, snap::raw::Encoder::new().compress_vec(&zeros).unwrap()));
+    bombs.push((Compression::Lz4, lz4(FrameInfo::new().block_size(BlockSize::Max4MB), &zeros)));
     for (codec, bomb) in bombs {
         // The counter sees a growing buffer twice: at its old size and at its new one.
         let result = within_memory(2 * max_bytes + (128 << 10), || {
@@ -168,9 +145,7 @@ fn a_snappy_length_that_cannot_be_true_takes_no_memory() {
 fn a_large_buffer_is_not_kept() {
     let input = compress(Compression::Zstd, &vec![0; 2 * RETAINED_SCRATCH_BYTES]);
     let memory = allocation_counter::measure(|| {
-        Compression::Zstd
-            .with_decompressed(&input, usize::MAX, |_| ())
-            .unwrap();
+        Compression::Zstd.with_decompressed(&input, usize::MAX, |_| ()).unwrap();
     });
     assert!(memory.bytes_current <= 0, "{memory:?}");
 }
@@ -181,11 +156,7 @@ fn hostile_streams_stay_within_the_bound() {
     for codec in CODECS {
         let valid = compress(codec, &text(2000));
         for_seeds(3000, |rng| {
-            let input = if rng.u8(..8) == 0 {
-                arbitrary(rng, 64)
-            } else {
-                mutate(rng, &valid)
-            };
+            let input = if rng.u8(..8) == 0 { arbitrary(rng, 64) } else { mutate(rng, &valid) };
             let result = within_memory(4 * max_bytes, || {
                 codec.with_decompressed(&input, max_bytes, <[u8]>::len)
             });

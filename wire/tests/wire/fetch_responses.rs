@@ -11,11 +11,7 @@ use crate::hostile::for_seeds;
 
 /// Mostly small, and now and then where a compact length grows to two bytes.
 fn count(rng: &mut Rng) -> usize {
-    if rng.u8(..12) == 0 {
-        rng.usize(126..129)
-    } else {
-        rng.usize(..3)
-    }
+    if rng.u8(..12) == 0 { rng.usize(126..129) } else { rng.usize(..3) }
 }
 
 fn partition(rng: &mut Rng, version: i16) -> PartitionData {
@@ -58,11 +54,7 @@ fn pieces_and_records_join_into_the_ordinary_frame() {
             let bare = response(rng, version);
             let mut full = bare.clone();
             let mut records = Vec::new();
-            for partition in full
-                .responses
-                .iter_mut()
-                .flat_map(|topic| &mut topic.partitions)
-            {
+            for partition in full.responses.iter_mut().flat_map(|topic| &mut topic.partitions) {
                 let length = rng.choice([0, 0, 1, 126, 127, 16_382, 16_383]).unwrap();
                 partition.records = Some(Bytes::from(vec![rng.u8(..); length]));
                 records.extend(partition.records.clone());
@@ -77,10 +69,7 @@ fn pieces_and_records_join_into_the_ordinary_frame() {
                 joined.extend_from_slice(records);
                 joined.extend_from_slice(piece);
             }
-            assert!(
-                joined == encode_response(7, version, &full).unwrap(),
-                "version {version}"
-            );
+            assert!(joined == encode_response(7, version, &full).unwrap(), "version {version}");
             assert!(decode_response(Bytes::from(joined).slice(4..), version) == Ok((7, full)));
         });
     }
@@ -89,13 +78,9 @@ fn pieces_and_records_join_into_the_ordinary_frame() {
 #[test]
 fn lengths_that_do_not_fit_the_response_are_errors() {
     let partitions = vec![PartitionData::default().with_records(None); 2];
-    let response = FetchResponse::default().with_responses(vec![
-        FetchableTopicResponse::default().with_partitions(partitions),
-    ]);
+    let response = FetchResponse::default()
+        .with_responses(vec![FetchableTopicResponse::default().with_partitions(partitions)]);
     let encode = |lengths| encode_fetch_response(1, 12, &response, lengths);
     assert!(matches!(encode(&[1]), Err(FrameError::Unencodable(_))));
-    assert!(matches!(
-        encode(&[1 << 30, 1 << 30]),
-        Err(FrameError::TooLong(_))
-    ));
+    assert!(matches!(encode(&[1 << 30, 1 << 30]), Err(FrameError::TooLong(_))));
 }

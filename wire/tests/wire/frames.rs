@@ -31,28 +31,17 @@ fn valid_requests_round_trip<R: Request + PartialEq + Debug>(make: fn(&mut Field
     for version in R::VERSIONS.min..=R::VERSIONS.max {
         let flexible = R::header_version(version) == 2;
         for_seeds(40, |rng| {
-            let request = make(&mut Fields {
-                rng,
-                version,
-                flexible,
-                long_ones: 2,
-            });
+            let request = make(&mut Fields { rng, version, flexible, long_ones: 2 });
             let mut frame = encode_request(i32::MAX, "test", version, &request).unwrap();
             let length = frame.split_to(4);
             assert_eq!(length[..], (frame.len() as u32).to_be_bytes());
-            assert_eq!(
-                peek_api(&frame[..4]),
-                Ok((R::KEY.try_into().unwrap(), version))
-            );
+            assert_eq!(peek_api(&frame[..4]), Ok((R::KEY.try_into().unwrap(), version)));
             let header = decode_header(&mut frame).unwrap();
             assert_eq!(
                 (header.correlation_id, header.client_id.as_deref()),
                 (i32::MAX, Some("test"))
             );
-            assert!(
-                decode_body::<R>(frame, version).unwrap() == request,
-                "version {version}"
-            );
+            assert!(decode_body::<R>(frame, version).unwrap() == request, "version {version}");
         });
     }
 }
@@ -61,15 +50,8 @@ fn hostile_requests_stay_small<R: Request + PartialEq + Debug>(make: fn(&mut Fie
     for version in R::VERSIONS.min..=R::VERSIONS.max {
         let flexible = R::header_version(version) == 2;
         for_seeds(1000, |rng| {
-            let valid = body_of(
-                &make(&mut Fields {
-                    rng,
-                    version,
-                    flexible,
-                    long_ones: 0,
-                }),
-                version,
-            );
+            let valid =
+                body_of(&make(&mut Fields { rng, version, flexible, long_ones: 0 }), version);
             let body = Bytes::from(if rng.u8(..4) == 0 {
                 arbitrary(rng, 100)
             } else {
@@ -77,10 +59,7 @@ fn hostile_requests_stay_small<R: Request + PartialEq + Debug>(make: fn(&mut Fie
             });
             let decoded = within_memory(SMALL_FRAME_CAP_BYTES, || decode_body::<R>(body, version));
             if let Ok(request) = decoded {
-                assert_eq!(
-                    decode_body(body_of(&request, version), version),
-                    Ok(request)
-                );
+                assert_eq!(decode_body(body_of(&request, version), version), Ok(request));
             }
         });
     }
@@ -109,22 +88,14 @@ in_every_version! {
 
 #[test]
 fn hostile_headers_stay_small() {
-    let valid = encode_request(1, "test", 12, &MetadataRequest::default())
-        .unwrap()
-        .slice(4..);
+    let valid = encode_request(1, "test", 12, &MetadataRequest::default()).unwrap().slice(4..);
     for_seeds(20_000, |rng| {
-        let mut frame = Bytes::from(if rng.bool() {
-            arbitrary(rng, 24)
-        } else {
-            mutate(rng, &valid)
-        });
+        let mut frame =
+            Bytes::from(if rng.bool() { arbitrary(rng, 24) } else { mutate(rng, &valid) });
         let api = peek_api(&frame);
         if let Ok(header) = within_memory(64 << 10, || decode_header(&mut frame)) {
             let (key, version) = api.unwrap();
-            assert_eq!(
-                (header.request_api_key, header.request_api_version),
-                (key as i16, version)
-            );
+            assert_eq!((header.request_api_key, header.request_api_version), (key as i16, version));
         }
     });
 }
@@ -133,19 +104,9 @@ fn hostile_headers_stay_small() {
 fn bad_headers_are_named() {
     let decode = |bytes: &[u8]| decode_header(&mut Bytes::copy_from_slice(bytes));
     assert_eq!(decode(&[0]), Err(FrameError::TooShort(1)));
-    assert_eq!(
-        decode(&[0x7f, 0xff, 0, 0]),
-        Err(FrameError::UnknownApi(i16::MAX))
-    );
-    let endless_tags = [
-        &[0, 3, 0, 12, 0, 0, 0, 1, 0, 0, 0xff, 0x7f][..],
-        &[0; 40_000],
-    ]
-    .concat();
-    assert_eq!(
-        decode(&endless_tags),
-        Err(FrameError::TooManyFields(MAX_HEADER_FIELDS))
-    );
+    assert_eq!(decode(&[0x7f, 0xff, 0, 0]), Err(FrameError::UnknownApi(i16::MAX)));
+    let endless_tags = [&[0, 3, 0, 12, 0, 0, 0, 1, 0, 0, 0xff, 0x7f][..], &[0; 40_000]].concat();
+    assert_eq!(decode(&endless_tags), Err(FrameError::TooManyFields(MAX_HEADER_FIELDS)));
 }
 
 #[test]
@@ -179,41 +140,27 @@ fn neither_a_lying_count_nor_millions_of_real_elements_take_gigabytes() {
         Bytes::from([start, &element.repeat((24 << 20) / element.len())].concat())
     };
     let produce = |body, version| {
-        within_memory(ANY_FRAME_CAP_BYTES, || {
-            decode_body::<ProduceRequest>(body, version).err()
-        })
+        within_memory(ANY_FRAME_CAP_BYTES, || decode_body::<ProduceRequest>(body, version).err())
     };
     let metadata = |body, version| {
-        within_memory(ANY_FRAME_CAP_BYTES, || {
-            decode_body::<MetadataRequest>(body, version).err()
-        })
+        within_memory(ANY_FRAME_CAP_BYTES, || decode_body::<MetadataRequest>(body, version).err())
     };
 
     // 2^31 - 1 topics, of which the first has as many partitions.
     let lie = [0x7f, 0xff, 0xff, 0xff];
-    assert_eq!(
-        produce(frame(&[&[0; 8][..], &lie, &[0, 0], &lie].concat(), &[0]), 3),
-        too_many
-    );
+    assert_eq!(produce(frame(&[&[0; 8][..], &lie, &[0, 0], &lie].concat(), &[0]), 3), too_many);
     // Four million topics that are really there, without a name or partitions.
-    assert_eq!(
-        produce(frame(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 0x40, 0, 0], &[0]), 3),
-        too_many
-    );
+    assert_eq!(produce(frame(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 0x40, 0, 0], &[0]), 3), too_many);
     assert_eq!(metadata(frame(&[0, 0xc0, 0, 0], &[0]), 1), too_many);
     // Each of these has a tagged field, which costs a whole tree node.
-    assert_eq!(
-        metadata(frame(&[0x80, 0x80, 0x80, 0x02], &[1, 1, 9, 0]), 9),
-        too_many
-    );
+    assert_eq!(metadata(frame(&[0x80, 0x80, 0x80, 0x02], &[1, 1, 9, 0]), 9), too_many);
 }
 
 #[test]
 fn the_largest_plausible_requests_are_taken() {
     let partitions = (0..130_000).map(|index| FetchPartition::default().with_partition(index));
-    let fetch = FetchRequest::default().with_topics(vec![
-        FetchTopic::default().with_partitions(partitions.collect()),
-    ]);
+    let fetch = FetchRequest::default()
+        .with_topics(vec![FetchTopic::default().with_partitions(partitions.collect())]);
     assert!(decode_body(body_of(&fetch, 18), 18) == Ok(fetch));
 
     let produce = produce_of(200_000, 70);
@@ -223,15 +170,11 @@ fn the_largest_plausible_requests_are_taken() {
 fn produce_of(partitions: i32, record_bytes: usize) -> ProduceRequest {
     let records = Bytes::from(vec![0xff; record_bytes]);
     let partitions = (0..partitions).map(|index| {
-        PartitionProduceData::default()
-            .with_index(index)
-            .with_records(Some(records.clone()))
+        PartitionProduceData::default().with_index(index).with_records(Some(records.clone()))
     });
-    ProduceRequest::default()
-        .with_timeout_ms(30_000)
-        .with_topic_data(vec![
-            TopicProduceData::default().with_partition_data(partitions.collect()),
-        ])
+    ProduceRequest::default().with_timeout_ms(30_000).with_topic_data(vec![
+        TopicProduceData::default().with_partition_data(partitions.collect()),
+    ])
 }
 
 #[test]
@@ -245,10 +188,7 @@ fn a_large_produce_is_decoded_in_one_pass_without_copying_records() {
             let memory = allocation_counter::measure(|| {
                 decoded = decode_body::<ProduceRequest>(shared, version).ok()
             });
-            assert_eq!(
-                memory.count_total, 2,
-                "one array of topics and one of partitions"
-            );
+            assert_eq!(memory.count_total, 2, "one array of topics and one of partitions");
             assert!(decoded == Some(request));
         }
     }
@@ -263,9 +203,6 @@ fn responses_round_trip_with_either_header() {
         let frame = encode_response(-3, version, &response).unwrap();
         assert_eq!(frame[..4], (frame.len() as u32 - 4).to_be_bytes());
         assert_eq!(frame[4 + header_bytes..], body_of(&response, version));
-        assert_eq!(
-            decode_response(frame.slice(4..), version),
-            Ok((-3, response.clone()))
-        );
+        assert_eq!(decode_response(frame.slice(4..), version), Ok((-3, response.clone())));
     }
 }

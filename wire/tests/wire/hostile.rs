@@ -25,19 +25,14 @@ pub fn for_seeds(seeds: u64, mut case: impl FnMut(&mut Rng)) {
 pub fn within_memory<T>(max_bytes: usize, work: impl FnOnce() -> T) -> T {
     let mut result = None;
     let peak_bytes = allocation_counter::measure(|| result = Some(work())).bytes_max;
-    assert!(
-        peak_bytes <= max_bytes as u64,
-        "took {peak_bytes} bytes, and the cap is {max_bytes}"
-    );
+    assert!(peak_bytes <= max_bytes as u64, "took {peak_bytes} bytes, and the cap is {max_bytes}");
     result.unwrap()
 }
 
 /// Random bytes, with many of the small values that get a parser past its first lengths.
 pub fn arbitrary(rng: &mut Rng, max_bytes: usize) -> Vec<u8> {
     let length = rng.usize(..=max_bytes);
-    (0..length)
-        .map(|_| if rng.bool() { rng.u8(..3) } else { rng.u8(..) })
-        .collect()
+    (0..length).map(|_| if rng.bool() { rng.u8(..3) } else { rng.u8(..) }).collect()
 }
 
 /// Makes a few edits of the kinds that break lengths and counts.

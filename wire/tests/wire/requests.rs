@@ -44,28 +44,16 @@ impl Fields<'_> {
     }
 
     fn since<T>(&mut self, version: i16, default: T, value: impl FnOnce(&mut Self) -> T) -> T {
-        if self.version >= version {
-            value(self)
-        } else {
-            default
-        }
+        if self.version >= version { value(self) } else { default }
     }
 
     fn before<T: Default>(&mut self, version: i16, value: impl FnOnce(&mut Self) -> T) -> T {
-        if self.version < version {
-            value(self)
-        } else {
-            T::default()
-        }
+        if self.version < version { value(self) } else { T::default() }
     }
 
     fn tags(&mut self) -> BTreeMap<i32, Bytes> {
         let tag = |f: &mut Self| (f.rng.i32(10..1000), vec![0xff; f.length()].into());
-        if self.flexible {
-            self.list(tag).into_iter().collect()
-        } else {
-            BTreeMap::new()
-        }
+        if self.flexible { self.list(tag).into_iter().collect() } else { BTreeMap::new() }
     }
 }
 
@@ -94,15 +82,12 @@ pub fn produce(f: &mut Fields) -> ProduceRequest {
             .with_records(f.rng.bool().then_some(vec![0xff; 20 * f.length()].into()))
             .with_unknown_tagged_fields(f.tags())
     };
-    ProduceRequest::default()
-        .with_acks(-1)
-        .with_timeout_ms(f.int())
-        .with_topic_data(f.list(|f| {
-            produce_request::TopicProduceData::default()
-                .with_name(f.before(13, Fields::text))
-                .with_topic_id(f.since(13, Uuid::nil(), Fields::uuid))
-                .with_partition_data(f.list(partition))
-        }))
+    ProduceRequest::default().with_acks(-1).with_timeout_ms(f.int()).with_topic_data(f.list(|f| {
+        produce_request::TopicProduceData::default()
+            .with_name(f.before(13, Fields::text))
+            .with_topic_id(f.since(13, Uuid::nil(), Fields::uuid))
+            .with_partition_data(f.list(partition))
+    }))
 }
 
 pub fn fetch(f: &mut Fields) -> FetchRequest {
@@ -137,13 +122,13 @@ pub fn list_offsets(f: &mut Fields) -> ListOffsetsRequest {
             .with_partition_index(f.int())
             .with_timestamp(f.rng.i64(..))
     };
-    ListOffsetsRequest::default()
-        .with_timeout_ms(f.since(10, 0, Fields::int))
-        .with_topics(f.list(|f| {
+    ListOffsetsRequest::default().with_timeout_ms(f.since(10, 0, Fields::int)).with_topics(f.list(
+        |f| {
             list_offsets_request::ListOffsetsTopic::default()
                 .with_name(f.text())
                 .with_partitions(f.list(partition))
-        }))
+        },
+    ))
 }
 
 pub fn init_producer_id(f: &mut Fields) -> InitProducerIdRequest {
@@ -156,14 +141,10 @@ pub fn init_producer_id(f: &mut Fields) -> InitProducerIdRequest {
 pub fn offset_for_leader_epoch(f: &mut Fields) -> OffsetForLeaderEpochRequest {
     use offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
     let partition = |f: &mut Fields| {
-        OffsetForLeaderPartition::default()
-            .with_partition(f.int())
-            .with_leader_epoch(f.int())
+        OffsetForLeaderPartition::default().with_partition(f.int()).with_leader_epoch(f.int())
     };
     OffsetForLeaderEpochRequest::default().with_topics(f.list(|f| {
-        OffsetForLeaderTopic::default()
-            .with_topic(f.text())
-            .with_partitions(f.list(partition))
+        OffsetForLeaderTopic::default().with_topic(f.text()).with_partitions(f.list(partition))
     }))
 }
 
@@ -173,9 +154,7 @@ pub fn create_topics(f: &mut Fields) -> CreateTopicsRequest {
         CreatableReplicaAssignment::default().with_broker_ids(f.list(|f| BrokerId(f.int())))
     };
     let config = |f: &mut Fields| {
-        CreatableTopicConfig::default()
-            .with_name(f.text())
-            .with_value(Some(f.text()))
+        CreatableTopicConfig::default().with_name(f.text()).with_value(Some(f.text()))
     };
     CreateTopicsRequest::default()
         .with_timeout_ms(f.int())

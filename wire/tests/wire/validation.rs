@@ -25,9 +25,7 @@ const RULES: Rules = Rules {
 };
 
 fn refusal(batch: Bytes, rules: Rules) -> Option<(ResponseError, Option<i32>)> {
-    validate(batch, &rules, NOW)
-        .err()
-        .map(|refusal| (refusal.code(), refusal.record_index()))
+    validate(batch, &rules, NOW).err().map(|refusal| (refusal.code(), refusal.record_index()))
 }
 
 fn stored(batch: &Batch) -> Bytes {
@@ -54,10 +52,7 @@ fn a_good_batch_is_kept_as_it_is_without_a_copy() {
 
 #[test]
 fn validation_allocates_nothing_once_warm_except_for_gzip() {
-    for codec in Compression::ALL
-        .into_iter()
-        .filter(|&codec| codec != Compression::Gzip)
-    {
+    for codec in Compression::ALL.into_iter().filter(|&codec| codec != Compression::Gzip) {
         let input = timed(codec, &[5; 500]);
         validate(input.clone(), &RULES, NOW).unwrap();
         assert!(within_memory(0, || validate(input, &RULES, NOW)).is_ok());
@@ -75,35 +70,22 @@ fn a_wrong_max_timestamp_is_put_right() {
 
 #[test]
 fn log_append_time_is_set_by_the_log_alone() {
-    let rules = Rules {
-        timestamp_type: TimestampType::LogAppendTime,
-        timestamp_before_max_ms: 0,
-        ..RULES
-    };
+    let rules =
+        Rules { timestamp_type: TimestampType::LogAppendTime, timestamp_before_max_ms: 0, ..RULES };
     let input = timed(Compression::Snappy, &[5, 9]);
     let stamped = stored(&validate(input.clone(), &rules, NOW).unwrap());
     let records = Batch::parse(stamped.clone()).unwrap().records().unwrap();
     assert_eq!([records[0].timestamp, records[1].timestamp], [NOW; 2]);
 
-    assert_eq!(
-        refusal(stamped.clone(), rules),
-        Some((InvalidTimestamp, Some(0)))
-    );
+    assert_eq!(refusal(stamped.clone(), rules), Some((InvalidTimestamp, Some(0))));
     assert_eq!(stored(&validate(stamped, &RULES, NOW).unwrap()), input);
 }
 
 #[test]
 fn timestamp_limits_are_inclusive_and_spare_records_without_one() {
-    let rules = Rules {
-        timestamp_before_max_ms: 100,
-        timestamp_after_max_ms: 10,
-        ..RULES
-    };
+    let rules = Rules { timestamp_before_max_ms: 100, timestamp_after_max_ms: 10, ..RULES };
     for codec in Compression::ALL {
-        assert_eq!(
-            refusal(timed(codec, &[NOW - 100, -1, NOW + 10]), rules),
-            None
-        );
+        assert_eq!(refusal(timed(codec, &[NOW - 100, -1, NOW + 10]), rules), None);
         for bad in [NOW - 101, NOW + 11, i64::MIN, i64::MAX] {
             assert_eq!(
                 refusal(timed(codec, &[NOW, bad]), rules),
@@ -115,50 +97,26 @@ fn timestamp_limits_are_inclusive_and_spare_records_without_one() {
 
 #[test]
 fn a_compacted_topic_takes_an_empty_key_but_not_a_null_one() {
-    let rules = Rules {
-        require_keys: true,
-        timestamp_after_max_ms: 0,
-        ..RULES
-    };
+    let rules = Rules { require_keys: true, timestamp_after_max_ms: 0, ..RULES };
     for codec in Compression::ALL {
         let mut builder = BatchBuilder::new(codec);
         builder.push(NOW, Some(b""), None, &[]);
         assert_eq!(refusal(builder.clone().finish(), rules), None);
         builder.push(NOW, None, Some(b"v"), &[]);
-        assert_eq!(
-            refusal(builder.clone().finish(), rules),
-            Some((InvalidRecord, Some(1)))
-        );
+        assert_eq!(refusal(builder.clone().finish(), rules), Some((InvalidRecord, Some(1))));
         builder.push(NOW + 1, Some(b"k"), None, &[]);
-        assert_eq!(
-            refusal(builder.finish(), rules),
-            Some((InvalidTimestamp, Some(2)))
-        );
+        assert_eq!(refusal(builder.finish(), rules), Some((InvalidTimestamp, Some(2))));
     }
 }
 
 #[test]
 fn size_and_codec_are_limited_by_the_rules() {
     let batch = timed(Compression::Zstd, &[1]);
-    let sized = |max_batch_bytes| {
-        refusal(
-            batch.clone(),
-            Rules {
-                max_batch_bytes,
-                ..RULES
-            },
-        )
-    };
+    let sized = |max_batch_bytes| refusal(batch.clone(), Rules { max_batch_bytes, ..RULES });
     assert_eq!(sized(batch.len()), None);
     assert_eq!(sized(batch.len() - 1), Some((MessageTooLarge, None)));
     assert_eq!(
-        refusal(
-            batch,
-            Rules {
-                allow_zstd: false,
-                ..RULES
-            }
-        ),
+        refusal(batch, Rules { allow_zstd: false, ..RULES }),
         Some((UnsupportedCompressionType, None))
     );
 }
@@ -174,56 +132,20 @@ fn each_fault_in_the_header_has_its_code() {
     let cases = [
         ("nothing", Bytes::new(), InvalidRecord),
         ("cut short", good.slice(..good.len() - 1), InvalidRecord),
-        (
-            "two batches",
-            [&good[..], &good].concat().into(),
-            InvalidRecord,
-        ),
-        (
-            "no records",
-            BatchBuilder::new(Compression::None).finish(),
-            InvalidRecord,
-        ),
+        ("two batches", [&good[..], &good].concat().into(), InvalidRecord),
+        ("no records", BatchBuilder::new(Compression::None).finish(), InvalidRecord),
         ("negative length", with_byte(8, 0xff), CorruptMessage),
         ("old format", with_byte(16, 1), InvalidRecord),
         ("unknown format", with_byte(16, 3), CorruptMessage),
         ("damage", with_byte(good.len() - 1, b'?'), CorruptMessage),
         ("base offset", with_byte(7, 1), InvalidRecord),
-        (
-            "count",
-            edited(&good, |h, _| h.record_count = 3),
-            InvalidRecord,
-        ),
-        (
-            "last delta",
-            edited(&good, |h, _| h.last_offset_delta = i32::MAX),
-            InvalidRecord,
-        ),
-        (
-            "negative delta",
-            edited(&good, |h, _| h.last_offset_delta = -1),
-            InvalidRecord,
-        ),
-        (
-            "control",
-            edited(&good, |h, _| h.attributes = 0x20),
-            InvalidRecord,
-        ),
-        (
-            "codec",
-            edited(&good, |h, _| h.attributes = 5),
-            InvalidRecord,
-        ),
-        (
-            "not gzip",
-            edited(&good, |h, _| h.attributes = 1),
-            InvalidRecord,
-        ),
-        (
-            "sequence",
-            edited(&good, |h, _| h.producer_id = ProducerId(0)),
-            InvalidRecord,
-        ),
+        ("count", edited(&good, |h, _| h.record_count = 3), InvalidRecord),
+        ("last delta", edited(&good, |h, _| h.last_offset_delta = i32::MAX), InvalidRecord),
+        ("negative delta", edited(&good, |h, _| h.last_offset_delta = -1), InvalidRecord),
+        ("control", edited(&good, |h, _| h.attributes = 0x20), InvalidRecord),
+        ("codec", edited(&good, |h, _| h.attributes = 5), InvalidRecord),
+        ("not gzip", edited(&good, |h, _| h.attributes = 1), InvalidRecord),
+        ("sequence", edited(&good, |h, _| h.producer_id = ProducerId(0)), InvalidRecord),
     ];
     for (fault, batch, code) in cases {
         assert_eq!(refusal(batch, RULES), Some((code, None)), "{fault}");
@@ -236,10 +158,7 @@ fn faults_in_records_are_found_inside_every_codec() {
     let first: &[u8] = &[12, 0, 0, 0, 1, 1, 0];
     let cases: [(&str, &[u8]); 11] = [
         ("missing", &[]),
-        (
-            "one too many",
-            &[12, 0, 0, 2, 1, 1, 0, 12, 0, 0, 4, 1, 1, 0],
-        ),
+        ("one too many", &[12, 0, 0, 2, 1, 1, 0, 12, 0, 0, 4, 1, 1, 0]),
         ("repeated offset", first),
         ("skipped offset", &[12, 0, 0, 4, 1, 1, 0]),
         ("negative length", &[1, 0, 0, 2, 1, 1, 0]),
@@ -325,21 +244,12 @@ fn whatever_is_accepted_can_be_read_and_agrees_with_its_header() {
             let records = Batch::parse(stored(&batch)).unwrap().records().unwrap();
             assert_eq!(records.len(), listed.unwrap().len());
             assert!(
-                records
-                    .iter()
-                    .map(|record| record.offset.0)
-                    .eq(0..batch.header.end_offset().0)
+                records.iter().map(|record| record.offset.0).eq(0..batch.header.end_offset().0)
             );
-            let max_timestamp = records
-                .iter()
-                .map(|record| record.timestamp)
-                .fold(-1, i64::max);
+            let max_timestamp = records.iter().map(|record| record.timestamp).fold(-1, i64::max);
             assert_eq!(batch.header.max_timestamp, max_timestamp);
         });
-        assert!(
-            accepted > 50,
-            "only {accepted} mutations of {codec:?} got through"
-        );
+        assert!(accepted > 50, "only {accepted} mutations of {codec:?} got through");
     }
 }
 
