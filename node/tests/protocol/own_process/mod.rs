@@ -1,0 +1,8 @@
+//! Tests that always start corelog itself: they need its process, its files or its settings, or
+//! they cover an answer that differs from Kafka's on purpose.
+
+mod bad_clients;
+mod differences;
+mod restarts;
+mod segments;
+mod settings;
