@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::{runtime, time};
 
 use crate::limits::{
-    ADMIN_ACCEPT_PAUSE, ADMIN_CONNECTION_TIMEOUT, MAX_ADMIN_CONNECTIONS, MAX_ADMIN_REQUEST_BYTES,
+    ACCEPT_PAUSE, ADMIN_CONNECTION_TIMEOUT, MAX_ADMIN_CONNECTIONS, MAX_ADMIN_REQUEST_BYTES,
 };
 
 /// Whether the node serves clients. It does not at first.
@@ -36,10 +36,7 @@ impl Readiness {
 
 /// Serves `listener` until the process ends.
 pub fn spawn(listener: TcpListener, readiness: Readiness) -> io::Result<()> {
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_io()
-        .enable_time()
-        .build()?;
+    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     listener.set_nonblocking(true)?;
     let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
     let router = Router::new()
@@ -47,10 +44,7 @@ pub fn spawn(listener: TcpListener, readiness: Readiness) -> io::Result<()> {
         .route("/health/ready", get(ready))
         .with_state(readiness);
     let run = move || runtime.block_on(accept(listener, router));
-    thread::Builder::new()
-        .name("admin".into())
-        .spawn(run)
-        .map(drop)
+    thread::Builder::new().name("admin".into()).spawn(run).map(drop)
 }
 
 async fn ready(State(readiness): State<Readiness>) -> (StatusCode, &'static str) {
@@ -65,17 +59,14 @@ async fn accept(listener: tokio::net::TcpListener, router: Router) {
     let places = Arc::new(Semaphore::new(MAX_ADMIN_CONNECTIONS));
     while let Ok(place) = places.clone().acquire_owned().await {
         let Ok((stream, _)) = listener.accept().await else {
-            time::sleep(ADMIN_ACCEPT_PAUSE).await;
+            time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
         let connection = http1::Builder::new()
             .keep_alive(false)
             .half_close(true)
             .max_buf_size(MAX_ADMIN_REQUEST_BYTES)
-            .serve_connection(
-                TokioIo::new(stream),
-                TowerToHyperService::new(router.clone()),
-            );
+            .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
         tokio::spawn(async move {
             // A probe that is slow or malformed is its sender's problem, and not worth a log line.
             let _ = time::timeout(ADMIN_CONNECTION_TIMEOUT, connection).await;
@@ -104,16 +95,10 @@ mod tests {
             stream.read_to_string(&mut answer).unwrap();
             answer.split(' ').nth(1).unwrap().to_owned()
         };
-        assert_eq!(
-            ["/health/live", "/health/ready", "/"].map(status),
-            ["200", "503", "404"]
-        );
+        assert_eq!(["/health/live", "/health/ready", "/"].map(status), ["200", "503", "404"]);
         readiness.set_ready();
         assert_eq!(status("/health/ready"), "200");
         readiness.set_stopping();
-        assert_eq!(
-            ["/health/live", "/health/ready"].map(status),
-            ["200", "503"]
-        );
+        assert_eq!(["/health/live", "/health/ready"].map(status), ["200", "503"]);
     }
 }

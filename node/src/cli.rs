@@ -62,21 +62,13 @@ impl ServeArguments {
             Some(path) => settings::read_file(path)?,
             None => Vec::new(),
         };
-        let set = |(name, value)| Given {
-            name,
-            value,
-            origin: Origin::Set,
-        };
+        let set = |(name, value)| Given { name, value, origin: Origin::Set };
         given.extend(self.set.into_iter().map(set));
         let plaintext = |address: String| format!("PLAINTEXT://{address}");
         let flags = [
             ("--data-dir", "log.dirs", self.data_dir),
             ("--listen", "listeners", self.listen.map(plaintext)),
-            (
-                "--advertise",
-                "advertised.listeners",
-                self.advertise.map(plaintext),
-            ),
+            ("--advertise", "advertised.listeners", self.advertise.map(plaintext)),
             ("--cores", "cores", self.cores),
             ("--node-id", "node.id", self.node_id),
             ("--peer-listen", "peer.listen", self.peer_listen),
@@ -84,11 +76,7 @@ impl ServeArguments {
             ("--admin-listen", "admin.listen", self.admin_listen),
         ];
         given.extend(flags.into_iter().filter_map(|(flag, name, value)| {
-            Some(Given {
-                name: name.to_owned(),
-                value: value?,
-                origin: Origin::Flag(flag),
-            })
+            Some(Given { name: name.to_owned(), value: value?, origin: Origin::Flag(flag) })
         }));
         Settings::new(given)
     }
@@ -116,9 +104,6 @@ mod tests {
         assert_eq!(settings.listen.to_string(), "[::]:1");
         assert_eq!(settings.advertise.unwrap().to_string(), "a:2");
         assert_eq!(settings.cores, Some(vec![1, 1]));
-        assert_eq!(
-            settings.admin_listen,
-            AdminListen::Chosen("h:4".parse().unwrap())
-        );
+        assert_eq!(settings.admin_listen, AdminListen::Chosen("h:4".parse().unwrap()));
     }
 }

@@ -46,6 +46,68 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 /// Short enough that a restart after a kill is not noticeably delayed.
 pub const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Descriptors that no shard or connection may take: the logs, the listeners, the metadata, and
+/// the admin listener's connections.
+pub const NODE_DESCRIPTORS: usize = 24 + MAX_ADMIN_CONNECTIONS;
+
+/// With fewer, a shard would have no room for files and connections beside its own rings.
+pub const MIN_DESCRIPTORS_PER_SHARD: usize = 48;
+
+/// The journals take at most this fraction of the disk, and their reserves as much again.
+pub const JOURNALS_DISK_DIVISOR: u64 = 8;
+
+/// The least that `journal.bytes` allows.
+pub const MIN_JOURNAL_BYTES: u64 = MIB as u64;
+
+/// What a start is expected to read for one partition beside its journal entries: both copies of
+/// its checkpoint, once for the replay and once for its owner. Very many producers or segments in
+/// one partition make a checkpoint larger.
+pub const CHECKPOINT_READ_BYTES: u64 = 64 * KIB as u64;
+
+// Connections
+
+/// A connection's own buffer. It holds many small requests, and larger ones pass it by.
+pub const INBOX_BYTES: usize = 32 * KIB;
+
+/// Frames up to this size cover default clients, and fit a socket's buffer in the kernel.
+pub const LARGE_FRAME_BYTES: usize = 2 * MIB;
+
+/// The largest request other than a produce. It fits a fetch of 100,000 partitions.
+pub const MAX_CONTROL_FRAME_BYTES: usize = 4 * MIB;
+
+/// Unanswered produces on one connection. librdkafka sends one for each partition.
+pub const MAX_PRODUCES_IN_FLIGHT: usize = 1024;
+
+/// The partitions of those produces together, which bounds the memory for their answers.
+pub const MAX_PARTITIONS_IN_FLIGHT: usize = 16 * MAX_PRODUCES_IN_FLIGHT;
+
+/// How long a client may take over one frame or response while others lack memory.
+pub const STALL_LIMIT: Duration = Duration::from_secs(10);
+
+/// How often such a client is looked at.
+pub const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// The most slices that Linux takes in one send.
+pub const MAX_SEND_SLICES: usize = 1024;
+
+/// A shard's pipes. Each can hold 1 MiB, and a user's pipes get 64 MiB by default.
+pub const MAX_PIPES: usize = 16;
+
+/// A warning about a state that lasts is not logged more often.
+pub const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(60);
+
+// Requests
+
+/// A batch that decompresses to more leaves the shard. This much takes gzip about 3 ms.
+pub const MAX_INLINE_DECOMPRESSED_BYTES: usize = MIB;
+
+/// The records in one fetch response: the first figure when memory is short, and at most the
+/// second. A client that asked for more fetches again.
+pub const FETCH_RESPONSE_BYTES: (usize, usize) = (256 * KIB, 16 * MIB);
+
+/// What a partition of a fetch is counted as, against the shard's memory for sessions.
+pub const SESSION_PARTITION_BYTES: usize = 256;
+
 // The admin listener
 
 /// Enough for several probes at once. Each takes a descriptor that a client could have had.
@@ -58,7 +120,7 @@ pub const ADMIN_CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
 pub const MAX_ADMIN_REQUEST_BYTES: usize = 16 * KIB;
 
 /// An accept fails at once while descriptors are short, so it must not be retried at once.
-pub const ADMIN_ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 // The metadata log
 

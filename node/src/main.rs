@@ -3,11 +3,13 @@
 mod admin;
 mod api;
 mod cli;
+mod connection;
 mod control;
 mod envelope;
 mod host;
 mod limits;
 mod serve;
+mod server;
 mod settings;
 
 use std::io::{self, IsTerminal};

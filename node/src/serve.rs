@@ -10,6 +10,7 @@ use crate::admin::{self, Readiness};
 use crate::cli::ServeArguments;
 use crate::control::MetadataLog;
 use crate::host::{self, DataDir, StopSignals};
+use crate::server::{Plan, Server};
 use crate::settings::AdminListen;
 
 /// Runs a node until it is told to stop. An error is one line for the operator.
@@ -21,7 +22,6 @@ pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
     let signals = StopSignals::block();
     let limits = host::raise_limits();
     let cores = host::shard_cores(settings.cores.as_deref(), limits.locked_bytes)?;
-    let memory_bytes = host::memory_bytes(&settings, cores.len());
     host::probe_io_uring()?;
 
     // The lock comes before the ports: waiting for it also lets a killed node's sockets close.
@@ -30,23 +30,27 @@ pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
     let advertised = host::advertised_address(settings.advertise.as_ref(), listener.local_addr()?)?;
     let readiness = start_admin(&settings.admin_listen)?;
     let metadata = MetadataLog::open(&data_dir, &settings)?;
+    let plan = Plan::new(&settings, cores, limits.descriptors, data_dir.path())
+        .map_err(|error| format!("cannot measure {}: {error}", data_dir.path().display()))?;
     info!(
         cluster = %metadata.image().cluster_id(),
         data_dir = %data_dir.path().display(),
         %advertised,
-        ?cores,
-        memory_bytes,
-        descriptors = limits.descriptors,
+        cores = ?plan.cores,
+        max_connections = plan.max_connections,
         "starting node {}",
         settings.node_id
     );
 
-    let control = metadata.spawn(drop);
+    let address = listener.local_addr()?;
+    let server =
+        Server::start(settings.into(), plan, data_dir.into(), metadata, (listener, advertised))?;
     readiness.set_ready();
+    info!("ready: listening on {address}");
 
     info!("stopping on {}", signals.wait());
     readiness.set_stopping();
-    control.stop();
+    server.stop();
     Ok(())
 }
 
@@ -55,10 +59,7 @@ fn start_admin(listen: &AdminListen) -> Result<Readiness, Box<dyn Error>> {
     let (AdminListen::Default(address) | AdminListen::Chosen(address)) = listen;
     match (host::bind(address, "--admin-listen"), listen) {
         (Ok(listener), _) => {
-            info!(
-                "health probes are at http://{}/health/ready",
-                listener.local_addr()?
-            );
+            info!("health probes are at http://{}/health/ready", listener.local_addr()?);
             admin::spawn(listener, readiness.clone())
                 .map_err(|error| format!("cannot start the admin listener's thread: {error}"))?;
         }

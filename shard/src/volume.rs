@@ -34,6 +34,11 @@ impl Volume {
         (0..).take_while(|&number| journal_in(root, number).exists()).count()
     }
 
+    /// The directory that has one directory for each topic, named by its id.
+    pub fn topics_in(root: &Path) -> PathBuf {
+        root.join("topics")
+    }
+
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.get()
     }
@@ -61,7 +66,7 @@ impl Volume {
     }
 
     pub(crate) fn topics(&self) -> PathBuf {
-        self.root.join("topics")
+        Self::topics_in(&self.root)
     }
 
     pub(crate) fn topic(&self, id: TopicId) -> PathBuf {

@@ -53,10 +53,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(error: ResponseError, message: impl Into<String>) -> Refusal {
-        Refusal {
-            error,
-            message: message.into(),
-        }
+        Refusal { error, message: message.into() }
     }
 }
 
@@ -68,10 +65,7 @@ impl Command for StartNode {
     type Answer = ();
 
     fn decide(self, _: &Image) -> Decision<()> {
-        Decision {
-            records: vec![Record::NodeStarted(self.0)],
-            answer: (),
-        }
+        Decision { records: vec![Record::NodeStarted(self.0)], answer: () }
     }
 }
 
@@ -86,9 +80,7 @@ impl Command for AllocateProducerIds {
         let start = image.next_producer_id().0;
         let end = start + PRODUCER_ID_BLOCK;
         Decision {
-            records: vec![Record::ProducerIdsAllocated {
-                end: ProducerId(end),
-            }],
+            records: vec![Record::ProducerIdsAllocated { end: ProducerId(end) }],
             answer: start..end,
         }
     }

@@ -87,23 +87,13 @@ impl Command for CreateTopics {
     type Answer = Vec<Result<Arc<Topic>, Refusal>>;
 
     fn decide(self, image: &Image) -> Decision<Self::Answer> {
-        let CreateTopics {
-            topics,
-            defaults,
-            mode,
-        } = self;
-        let asked: usize = topics
-            .iter()
-            .map(|topic| topic.partition_count(defaults))
-            .sum();
+        let CreateTopics { topics, defaults, mode } = self;
+        let asked: usize = topics.iter().map(|topic| topic.partition_count(defaults)).sum();
         if asked > MAX_PARTITIONS_PER_REQUEST {
             let message =
                 format!("One request may create at most {MAX_PARTITIONS_PER_REQUEST} partitions.");
             let answer = vec![Err(Refusal::new(PolicyViolation, message)); topics.len()];
-            return Decision {
-                records: Vec::new(),
-                answer,
-            };
+            return Decision { records: Vec::new(), answer };
         }
 
         let mut seen = BTreeSet::new();
@@ -115,16 +105,10 @@ impl Command for CreateTopics {
 
         // Each topic is checked against the ones before it, too.
         let mut draft = image.clone();
-        let mut decision = Decision {
-            records: Vec::new(),
-            answer: Vec::new(),
-        };
+        let mut decision = Decision { records: Vec::new(), answer: Vec::new() };
         for topic in topics {
             let result = if repeated.contains(&topic.name) {
-                Err(Refusal::new(
-                    InvalidRequest,
-                    "The request names this topic more than once.",
-                ))
+                Err(Refusal::new(InvalidRequest, "The request names this topic more than once."))
             } else {
                 plan(&draft, topic, defaults).map(Arc::new)
             };
@@ -148,9 +132,7 @@ fn plan(image: &Image, new: NewTopic, defaults: TopicDefaults) -> Result<Topic, 
     } else {
         follow_assignments(image, &new)
     };
-    let settings = new
-        .settings
-        .map_err(|problem| Refusal::new(InvalidConfig, problem))?;
+    let settings = new.settings.map_err(|problem| Refusal::new(InvalidConfig, problem))?;
     let partitions = placement?
         .into_iter()
         .map(|replicas| Partition {
@@ -160,12 +142,7 @@ fn plan(image: &Image, new: NewTopic, defaults: TopicDefaults) -> Result<Topic, 
             replicas,
         })
         .collect();
-    let topic = Topic {
-        id: new.id,
-        name: new.name,
-        partitions,
-        settings,
-    };
+    let topic = Topic { id: new.id, name: new.name, partitions, settings };
     check_nodes_have_room(image, &topic)?;
     Ok(topic)
 }
@@ -179,16 +156,12 @@ fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
     match image.colliding_topic(name) {
         None => Ok(()),
         // Some clients recognise this error by these words.
-        Some(other) if other.name == name => Err(Refusal::new(
-            TopicAlreadyExists,
-            format!("Topic '{name}' already exists."),
-        )),
+        Some(other) if other.name == name => {
+            Err(Refusal::new(TopicAlreadyExists, format!("Topic '{name}' already exists.")))
+        }
         Some(other) => Err(Refusal::new(
             InvalidTopicException,
-            format!(
-                "'{name}' collides with topic '{}': '.' and '_' count as equal.",
-                other.name
-            ),
+            format!("'{name}' collides with topic '{}': '.' and '_' count as equal.", other.name),
         )),
     }
 }
@@ -221,11 +194,7 @@ fn place(
         return Err(Refusal::new(InvalidReplicationFactor, message));
     }
     nodes.sort_by_key(|node| image.replica_counts()[node]);
-    let replicas = |first| {
-        (first..first + factor)
-            .map(|turn| nodes[turn % nodes.len()])
-            .collect()
-    };
+    let replicas = |first| (first..first + factor).map(|turn| nodes[turn % nodes.len()]).collect();
     Ok((0..count).map(replicas).collect())
 }
 
@@ -238,13 +207,8 @@ fn follow_assignments(image: &Image, new: &NewTopic) -> Result<Vec<Vec<NodeId>>,
     assignments.sort_by_key(|assignment| assignment.partition);
     let factor = assignments[0].replicas.len();
     let check = |(expected, assignment): (i32, &Assignment)| {
-        let Assignment {
-            partition,
-            replicas,
-        } = assignment;
-        let unknown = replicas
-            .iter()
-            .find(|node| !image.replica_counts().contains_key(*node));
+        let Assignment { partition, replicas } = assignment;
+        let unknown = replicas.iter().find(|node| !image.replica_counts().contains_key(*node));
         let problem = if *partition != expected {
             "Assignments must name each partition once, counting from 0.".to_owned()
         } else if replicas.is_empty() {

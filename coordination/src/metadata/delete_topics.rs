@@ -37,17 +37,10 @@ impl Command for DeleteTopics {
         }
         let decide = |topic| match mentions[&identity(topic)] {
             1 => find(image, topic).cloned(),
-            _ => Err(Refusal::new(
-                InvalidRequest,
-                "The request names this topic more than once.",
-            )),
+            _ => Err(Refusal::new(InvalidRequest, "The request names this topic more than once.")),
         };
         let answer: Self::Answer = self.0.iter().map(decide).collect();
-        let records = answer
-            .iter()
-            .flatten()
-            .map(|topic| Record::TopicDeleted(topic.id))
-            .collect();
+        let records = answer.iter().flatten().map(|topic| Record::TopicDeleted(topic.id)).collect();
         Decision { records, answer }
     }
 }
@@ -71,12 +64,7 @@ impl Command for PurgeTopics {
     type Answer = ();
 
     fn decide(self, image: &Image) -> Decision<()> {
-        let deleted = BTreeSet::from_iter(self.0)
-            .into_iter()
-            .filter(|id| image.is_deleted(*id));
-        Decision {
-            records: deleted.map(Record::TopicPurged).collect(),
-            answer: (),
-        }
+        let deleted = BTreeSet::from_iter(self.0).into_iter().filter(|id| image.is_deleted(*id));
+        Decision { records: deleted.map(Record::TopicPurged).collect(), answer: () }
     }
 }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use corelog_wire::{NodeId, ProducerId, TopicId};
+use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 
 use super::topic_name::collision_key;
@@ -22,6 +23,12 @@ pub struct Image {
     by_collision_key: OrdMap<Arc<str>, TopicId>,
     deleted: OrdSet<TopicId>,
     next_producer_id: ProducerId,
+}
+
+pub enum TopicChange<'a> {
+    Created(&'a Arc<Topic>),
+    Changed(&'a Arc<Topic>),
+    Deleted(&'a Arc<Topic>),
 }
 
 impl Image {
@@ -42,6 +49,18 @@ impl Image {
         self.by_name.values()
     }
 
+    /// How the topics differ from those of `earlier`. It passes over what the images share.
+    pub fn changes_since<'a>(
+        &'a self,
+        earlier: &'a Image,
+    ) -> impl Iterator<Item = TopicChange<'a>> {
+        earlier.by_id.diff(&self.by_id).map(|change| match change {
+            DiffItem::Add(_, topic) => TopicChange::Created(topic),
+            DiffItem::Update { new: (_, topic), .. } => TopicChange::Changed(topic),
+            DiffItem::Remove(_, topic) => TopicChange::Deleted(topic),
+        })
+    }
+
     /// The topics that were deleted, and whose data may still be on disk.
     pub fn deleted_topics(&self) -> impl Iterator<Item = TopicId> {
         self.deleted.iter().copied()
@@ -58,9 +77,7 @@ impl Image {
         records.extend(self.replica_counts.keys().copied().map(Record::NodeStarted));
         records.extend(self.topics().cloned().map(Record::TopicCreated));
         records.extend(self.deleted_topics().map(Record::TopicDeleted));
-        records.push(Record::ProducerIdsAllocated {
-            end: self.next_producer_id,
-        });
+        records.push(Record::ProducerIdsAllocated { end: self.next_producer_id });
         records
     }
 
@@ -96,11 +113,7 @@ impl Image {
     fn start_node(&mut self, node: NodeId) {
         self.replica_counts.entry(node).or_default();
         for topic in self.by_id.clone().values() {
-            if topic
-                .partitions
-                .iter()
-                .any(|partition| partition.leader == node)
-            {
+            if topic.partitions.iter().any(|partition| partition.leader == node) {
                 let mut topic = Topic::clone(topic);
                 for partition in &mut topic.partitions {
                     partition.leader_epoch.0 += i32::from(partition.leader == node);
@@ -111,9 +124,7 @@ impl Image {
     }
 
     fn create_topic(&mut self, topic: Arc<Topic>) {
-        let earlier = self
-            .by_collision_key
-            .insert(collision_key(&topic.name).into(), topic.id);
+        let earlier = self.by_collision_key.insert(collision_key(&topic.name).into(), topic.id);
         assert!(earlier.is_none(), "topic {} was created twice", topic.name);
         for node in topic.replicas() {
             self.replica_counts[&node] += 1;
@@ -128,16 +139,14 @@ impl Image {
             return;
         };
         self.by_name.remove(topic.name.as_str());
-        self.by_collision_key
-            .remove(collision_key(&topic.name).as_str());
+        self.by_collision_key.remove(collision_key(&topic.name).as_str());
         for node in topic.replicas() {
             self.replica_counts[&node] -= 1;
         }
     }
 
     fn store(&mut self, topic: Arc<Topic>) {
-        self.by_name
-            .insert(topic.name.as_str().into(), topic.clone());
+        self.by_name.insert(topic.name.as_str().into(), topic.clone());
         self.by_id.insert(topic.id, topic);
     }
 }

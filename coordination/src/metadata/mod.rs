@@ -15,6 +15,6 @@ mod topic_name;
 pub use controller::{AllocateProducerIds, Command, Controller, Decision, Refusal, StartNode};
 pub use create_topics::{Assignment, CreateMode, CreateTopics, NewTopic, TopicDefaults};
 pub use delete_topics::{DeleteTopics, PurgeTopics, TopicRef};
-pub use image::Image;
+pub use image::{Image, TopicChange};
 pub use record::{ClusterId, Partition, Record, Topic};
 pub use topic_name::{check_topic_name, is_reserved_topic_name};

@@ -53,8 +53,6 @@ pub struct Partition {
 impl Topic {
     /// The node of every replica of every partition.
     pub(super) fn replicas(&self) -> impl Iterator<Item = NodeId> {
-        self.partitions
-            .iter()
-            .flat_map(|partition| partition.replicas.iter().copied())
+        self.partitions.iter().flat_map(|partition| partition.replicas.iter().copied())
     }
 }

@@ -7,10 +7,7 @@ use uuid::Uuid;
 use super::*;
 use crate::limits::{MAX_PARTITIONS_PER_NODE, MAX_PARTITIONS_PER_REQUEST};
 
-const DEFAULTS: TopicDefaults = TopicDefaults {
-    partitions: 3,
-    replication_factor: 1,
-};
+const DEFAULTS: TopicDefaults = TopicDefaults { partitions: 3, replication_factor: 1 };
 
 struct Cluster {
     controller: Controller,
@@ -19,22 +16,15 @@ struct Cluster {
 
 impl Cluster {
     fn of(nodes: i32) -> Cluster {
-        let mut cluster = Cluster {
-            controller: Controller::default(),
-            last_id: 0,
-        };
-        cluster
-            .controller
-            .apply(Record::ClusterFounded(ClusterId("test".into())));
+        let mut cluster = Cluster { controller: Controller::default(), last_id: 0 };
+        cluster.controller.apply(Record::ClusterFounded(ClusterId("test".into())));
         (1..=nodes).for_each(|node| cluster.run(StartNode(NodeId(node))));
         cluster
     }
 
     fn run<C: Command>(&mut self, command: C) -> C::Answer {
         let Decision { records, answer } = self.controller.decide(command);
-        records
-            .into_iter()
-            .for_each(|record| self.controller.apply(record));
+        records.into_iter().for_each(|record| self.controller.apply(record));
         answer
     }
 
@@ -43,11 +33,7 @@ impl Cluster {
             self.last_id += 1;
             topic.id = TopicId(Uuid::from_u128(self.last_id));
         }
-        errors(self.run(CreateTopics {
-            topics,
-            defaults: DEFAULTS,
-            mode: CreateMode::Create,
-        }))
+        errors(self.run(CreateTopics { topics, defaults: DEFAULTS, mode: CreateMode::Create }))
     }
 
     fn topic(&self, name: &str) -> Arc<Topic> {
@@ -56,10 +42,7 @@ impl Cluster {
 }
 
 fn errors(results: Vec<Result<Arc<Topic>, Refusal>>) -> Vec<Option<ResponseError>> {
-    results
-        .into_iter()
-        .map(|result| result.err().map(|refusal| refusal.error))
-        .collect()
+    results.into_iter().map(|result| result.err().map(|refusal| refusal.error)).collect()
 }
 
 fn named(name: &str) -> NewTopic {
@@ -67,11 +50,7 @@ fn named(name: &str) -> NewTopic {
 }
 
 fn sized(name: &str, partitions: i32, replication_factor: i16) -> NewTopic {
-    NewTopic {
-        partitions,
-        replication_factor,
-        ..named(name)
-    }
+    NewTopic { partitions, replication_factor, ..named(name) }
 }
 
 fn assigned(name: &str, assignments: &[(i32, &[i32])]) -> NewTopic {
@@ -79,10 +58,7 @@ fn assigned(name: &str, assignments: &[(i32, &[i32])]) -> NewTopic {
         partition,
         replicas: nodes.iter().copied().map(NodeId).collect(),
     };
-    NewTopic {
-        assignments: assignments.iter().map(assignment).collect(),
-        ..named(name)
-    }
+    NewTopic { assignments: assignments.iter().map(assignment).collect(), ..named(name) }
 }
 
 fn by_name(name: &str) -> TopicRef {
@@ -92,15 +68,9 @@ fn by_name(name: &str) -> TopicRef {
 #[test]
 fn a_bad_topic_gets_kafkas_error_and_changes_nothing() {
     let mut cluster = Cluster::of(2);
-    assert_eq!(
-        cluster.create(vec![named("a.b"), named(&"x".repeat(249))]),
-        [None, None]
-    );
+    assert_eq!(cluster.create(vec![named("a.b"), named(&"x".repeat(249))]), [None, None]);
     let before = cluster.controller.image().clone();
-    let bad_settings = |topic| NewTopic {
-        settings: Err("bad".into()),
-        ..topic
-    };
+    let bad_settings = |topic| NewTopic { settings: Err("bad".into()), ..topic };
     for (topic, error) in [
         (named(""), InvalidTopicException),
         (named("."), InvalidTopicException),
@@ -118,31 +88,15 @@ fn a_bad_topic_gets_kafkas_error_and_changes_nothing() {
         (sized("t", 0, 0), InvalidReplicationFactor),
         (sized("t", 1, 3), InvalidReplicationFactor),
         (sized("t", i32::MAX, 1), PolicyViolation),
-        (
-            NewTopic {
-                partitions: 1,
-                ..assigned("t", &[(0, &[1])])
-            },
-            InvalidRequest,
-        ),
+        (NewTopic { partitions: 1, ..assigned("t", &[(0, &[1])]) }, InvalidRequest),
         (assigned("t", &[(1, &[1])]), InvalidReplicaAssignment),
-        (
-            assigned("t", &[(0, &[1]), (0, &[1])]),
-            InvalidReplicaAssignment,
-        ),
+        (assigned("t", &[(0, &[1]), (0, &[1])]), InvalidReplicaAssignment),
         (assigned("t", &[(0, &[])]), InvalidReplicaAssignment),
         (assigned("t", &[(0, &[7])]), InvalidReplicaAssignment),
         (assigned("t", &[(0, &[1, 1])]), InvalidReplicaAssignment),
-        (
-            assigned("t", &[(0, &[1]), (1, &[1, 2])]),
-            InvalidReplicaAssignment,
-        ),
+        (assigned("t", &[(0, &[1]), (1, &[1, 2])]), InvalidReplicaAssignment),
     ] {
-        assert_eq!(
-            cluster.create(vec![topic.clone()]),
-            [Some(error)],
-            "{topic:?}"
-        );
+        assert_eq!(cluster.create(vec![topic.clone()]), [Some(error)], "{topic:?}");
     }
     assert_eq!(cluster.controller.image(), &before);
 }
@@ -152,22 +106,14 @@ fn topics_of_one_request_are_checked_against_each_other() {
     let topics = ["twice", "a.b", "twice", "a_b"].map(named).to_vec();
     assert_eq!(
         Cluster::of(1).create(topics),
-        [
-            Some(InvalidRequest),
-            None,
-            Some(InvalidRequest),
-            Some(InvalidTopicException)
-        ]
+        [Some(InvalidRequest), None, Some(InvalidRequest), Some(InvalidTopicException)]
     );
 }
 
 #[test]
 fn replicas_go_where_they_are_assigned_or_else_round_the_nodes() {
     let mut cluster = Cluster::of(3);
-    cluster.create(vec![
-        assigned("chosen", &[(1, &[2]), (0, &[1])]),
-        sized("dealt", -1, 2),
-    ]);
+    cluster.create(vec![assigned("chosen", &[(1, &[2]), (0, &[1])]), sized("dealt", -1, 2)]);
     let placement = |name| -> Vec<Vec<i32>> {
         let nodes = |partition: &Partition| partition.replicas.iter().map(|node| node.0).collect();
         cluster.topic(name).partitions.iter().map(nodes).collect()
@@ -195,10 +141,7 @@ fn a_full_node_takes_topics_again_after_a_delete() {
         let topic = sized(&format!("t{n}"), MAX_PARTITIONS_PER_REQUEST as i32, 1);
         assert_eq!(cluster.create(vec![topic]), [None]);
     }
-    assert_eq!(
-        cluster.create(vec![sized("more", 1, 1)]),
-        [Some(PolicyViolation)]
-    );
+    assert_eq!(cluster.create(vec![sized("more", 1, 1)]), [Some(PolicyViolation)]);
     cluster.run(DeleteTopics(vec![by_name("t0")]));
     assert_eq!(cluster.create(vec![sized("more", 1, 1)]), [None]);
 }
@@ -208,22 +151,13 @@ fn a_deleted_topic_frees_its_name_and_is_listed_until_it_is_purged() {
     let mut cluster = Cluster::of(1);
     cluster.create(vec![named("a.b")]);
     let old = cluster.topic("a.b").id;
-    assert_eq!(
-        errors(cluster.run(DeleteTopics(vec![TopicRef::Id(old)]))),
-        [None]
-    );
+    assert_eq!(errors(cluster.run(DeleteTopics(vec![TopicRef::Id(old)]))), [None]);
     assert_eq!(cluster.create(vec![named("a_b")]), [None]);
     assert_eq!(cluster.controller.image().topic_by_id(old), None);
-    assert_eq!(
-        Vec::from_iter(cluster.controller.image().deleted_topics()),
-        [old]
-    );
+    assert_eq!(Vec::from_iter(cluster.controller.image().deleted_topics()), [old]);
 
     let purge = || PurgeTopics(vec![old, old, cluster.topic("a_b").id]);
-    assert_eq!(
-        cluster.controller.decide(purge()).records,
-        [Record::TopicPurged(old)]
-    );
+    assert_eq!(cluster.controller.decide(purge()).records, [Record::TopicPurged(old)]);
     cluster.run(purge());
     assert_eq!(cluster.controller.image().deleted_topics().count(), 0);
 }
@@ -236,13 +170,7 @@ fn deleting_refuses_unknown_topics_and_those_named_twice() {
     let topics = [[by_name("t"), by_name("absent")], ids].concat();
     assert_eq!(
         errors(cluster.run(DeleteTopics(topics))),
-        [
-            InvalidRequest,
-            UnknownTopicOrPartition,
-            InvalidRequest,
-            UnknownTopicId
-        ]
-        .map(Some)
+        [InvalidRequest, UnknownTopicOrPartition, InvalidRequest, UnknownTopicId].map(Some)
     );
     assert!(cluster.controller.image().topic("t").is_some());
 }
@@ -255,17 +183,9 @@ fn a_start_raises_the_epochs_that_the_node_leads_and_shares_the_other_topics() {
     let other = cluster.topic("other");
     cluster.run(StartNode(NodeId(1)));
     let mixed = cluster.topic("mixed");
-    let epochs = Vec::from_iter(
-        mixed
-            .partitions
-            .iter()
-            .map(|partition| partition.leader_epoch),
-    );
+    let epochs = Vec::from_iter(mixed.partitions.iter().map(|partition| partition.leader_epoch));
     assert_eq!(epochs, [LeaderEpoch(1), LeaderEpoch(0)]);
-    assert_eq!(
-        cluster.controller.image().topic_by_id(mixed.id),
-        Some(&mixed)
-    );
+    assert_eq!(cluster.controller.image().topic_by_id(mixed.id), Some(&mixed));
     assert!(Arc::ptr_eq(&other, &cluster.topic("other")));
 }
 
@@ -278,12 +198,7 @@ fn a_snapshot_replays_to_the_same_image() {
     let block = cluster.run(AllocateProducerIds);
 
     let mut restored = Controller::default();
-    cluster
-        .controller
-        .image()
-        .snapshot()
-        .into_iter()
-        .for_each(|record| restored.apply(record));
+    cluster.controller.image().snapshot().into_iter().for_each(|record| restored.apply(record));
     assert_eq!(restored.image(), cluster.controller.image());
     assert_eq!(restored.decide(AllocateProducerIds).answer.start, block.end);
 }

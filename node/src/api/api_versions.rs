@@ -20,10 +20,7 @@ pub const SERVED: [(ApiKey, VersionRange); 10] = [
     (ApiKey::CreateTopics, CreateTopicsRequest::VERSIONS),
     (ApiKey::DeleteTopics, DeleteTopicsRequest::VERSIONS),
     (ApiKey::InitProducerId, InitProducerIdRequest::VERSIONS),
-    (
-        ApiKey::OffsetForLeaderEpoch,
-        OffsetForLeaderEpochRequest::VERSIONS,
-    ),
+    (ApiKey::OffsetForLeaderEpoch, OffsetForLeaderEpochRequest::VERSIONS),
     (ApiKey::DescribeCluster, DescribeClusterRequest::VERSIONS),
 ];
 
@@ -34,10 +31,7 @@ pub fn is_served(key: ApiKey, version: i16) -> bool {
 }
 
 pub async fn handle(_: &Context, version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
-    let software = [
-        &request.client_software_name,
-        &request.client_software_version,
-    ];
+    let software = [&request.client_software_name, &request.client_software_version];
     if version >= 3 && !software.iter().all(|label| is_label(label)) {
         return ApiVersionsResponse::default()
             .with_error_code(ResponseError::InvalidRequest.code());
@@ -54,10 +48,7 @@ pub async fn handle(_: &Context, version: i16, request: ApiVersionsRequest) -> A
 pub fn unsupported_version() -> ApiVersionsResponse {
     ApiVersionsResponse::default()
         .with_error_code(ResponseError::UnsupportedVersion.code())
-        .with_api_keys(vec![listing(
-            ApiKey::ApiVersions,
-            ApiVersionsRequest::VERSIONS,
-        )])
+        .with_api_keys(vec![listing(ApiKey::ApiVersions, ApiVersionsRequest::VERSIONS)])
 }
 
 fn listing(key: ApiKey, range: VersionRange) -> ApiVersion {
@@ -72,7 +63,5 @@ fn is_label(text: &str) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
     text.starts_with(alphanumeric)
         && text.ends_with(alphanumeric)
-        && text
-            .chars()
-            .all(|c| alphanumeric(c) || c == '.' || c == '-')
+        && text.chars().all(|c| alphanumeric(c) || c == '.' || c == '-')
 }

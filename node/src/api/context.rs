@@ -22,12 +22,7 @@ impl Context {
         advertised: Address,
         image: Arc<Image>,
     ) -> Context {
-        Context {
-            settings,
-            control,
-            advertised,
-            image: RefCell::new(image),
-        }
+        Context { settings, control, advertised, image: RefCell::new(image) }
     }
 
     pub fn image(&self) -> Arc<Image> {

@@ -32,11 +32,7 @@ pub async fn handle(
     let command = CreateTopics {
         topics,
         defaults: context.settings.topic_defaults(),
-        mode: if request.validate_only {
-            CreateMode::ValidateOnly
-        } else {
-            CreateMode::Create
-        },
+        mode: if request.validate_only { CreateMode::ValidateOnly } else { CreateMode::Create },
     };
     let results = context.control.create_topics(command).await;
 
@@ -61,16 +57,9 @@ pub async fn handle(
 fn new_topic(asked: &CreatableTopic) -> NewTopic {
     let assignment = |asked: &CreatableReplicaAssignment| Assignment {
         partition: asked.partition_index,
-        replicas: asked
-            .broker_ids
-            .iter()
-            .map(|broker| NodeId(broker.0))
-            .collect(),
+        replicas: asked.broker_ids.iter().map(|broker| NodeId(broker.0)).collect(),
     };
-    let settings = asked
-        .configs
-        .iter()
-        .map(|config| (&*config.name, config.value.as_deref()));
+    let settings = asked.configs.iter().map(|config| (&*config.name, config.value.as_deref()));
     NewTopic {
         id: new_topic_id(),
         name: asked.name.to_string(),
@@ -82,14 +71,12 @@ fn new_topic(asked: &CreatableTopic) -> NewTopic {
 }
 
 fn describe(row: CreatableTopicResult, topic: &Topic, settings: &Settings) -> CreatableTopicResult {
-    let configs = settings
-        .describe_topic(&topic.settings)
-        .map(|(name, value, source)| {
-            CreatableTopicConfigs::default()
-                .with_name(name.into())
-                .with_value(Some(value.to_owned().into()))
-                .with_config_source(source as i8)
-        });
+    let configs = settings.describe_topic(&topic.settings).map(|(name, value, source)| {
+        CreatableTopicConfigs::default()
+            .with_name(name.into())
+            .with_value(Some(value.to_owned().into()))
+            .with_config_source(source as i8)
+    });
     row.with_error_message(None)
         .with_topic_id(topic.id.0)
         .with_num_partitions(topic.partitions.len() as i32)

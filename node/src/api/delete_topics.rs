@@ -22,12 +22,7 @@ pub async fn handle(
     let named = |name| DeleteTopicState::default().with_name(Some(name));
     let mut rows = Vec::new();
     let (mut accepted, mut references) = (Vec::new(), Vec::new());
-    for asked in request
-        .topic_names
-        .into_iter()
-        .map(named)
-        .chain(request.topics)
-    {
+    for asked in request.topic_names.into_iter().map(named).chain(request.topics) {
         match check_enabled(context, version).and_then(|()| reference(&asked)) {
             Ok(reference) => {
                 accepted.push(asked);
@@ -56,25 +51,16 @@ fn check_enabled(context: &Context, version: i16) -> Result<(), Refusal> {
     if context.settings.delete_topic_enable {
         return Ok(());
     }
-    let error = if version >= DISABLED_ERROR_SINCE {
-        TopicDeletionDisabled
-    } else {
-        InvalidRequest
-    };
-    Err(Refusal::new(
-        error,
-        "This node has delete.topic.enable set to false.",
-    ))
+    let error =
+        if version >= DISABLED_ERROR_SINCE { TopicDeletionDisabled } else { InvalidRequest };
+    Err(Refusal::new(error, "This node has delete.topic.enable set to false."))
 }
 
 fn reference(asked: &DeleteTopicState) -> Result<TopicRef, Refusal> {
     match (&asked.name, asked.topic_id.is_nil()) {
         (Some(name), true) => Ok(TopicRef::Name(name.to_string())),
         (None, false) => Ok(TopicRef::Id(TopicId(asked.topic_id))),
-        _ => Err(Refusal::new(
-            InvalidRequest,
-            "Give exactly one of a topic's name and its id.",
-        )),
+        _ => Err(Refusal::new(InvalidRequest, "Give exactly one of a topic's name and its id.")),
     }
 }
 

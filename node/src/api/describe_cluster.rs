@@ -22,9 +22,7 @@ pub async fn handle(
         };
         return DescribeClusterResponse::default()
             .with_error_code(error.code())
-            .with_error_message(Some(
-                "This listener describes only broker endpoints.".into(),
-            ));
+            .with_error_message(Some("This listener describes only broker endpoints.".into()));
     }
     let node_id = BrokerId(context.settings.node_id.0);
     let node = DescribeClusterBroker::default()

@@ -13,12 +13,8 @@ pub async fn handle(
 ) -> InitProducerIdResponse {
     let response = InitProducerIdResponse::default();
     match new_id(context, request).await {
-        Ok(id) => response
-            .with_producer_id(id.0.into())
-            .with_producer_epoch(0),
-        Err(error) => response
-            .with_error_code(error.code())
-            .with_producer_epoch(-1),
+        Ok(id) => response.with_producer_id(id.0.into()).with_producer_epoch(0),
+        Err(error) => response.with_error_code(error.code()).with_producer_epoch(-1),
     }
 }
 

@@ -24,23 +24,12 @@ const IDS_SINCE: i16 = 12;
 pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -> MetadataResponse {
     let by_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
     // v0 has no null list, so there the empty one stands for every topic.
-    let mut topics = match request
-        .topics
-        .filter(|asked| version > 0 || !asked.is_empty())
-    {
-        None => context
-            .image()
-            .topics()
-            .map(|topic| describe(topic))
-            .collect(),
+    let mut topics = match request.topics.filter(|asked| version > 0 || !asked.is_empty()) {
+        None => context.image().topics().map(|topic| describe(topic)).collect(),
         Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => {
             find_by_id(context, asked)
         }
-        Some(asked)
-            if asked
-                .iter()
-                .any(|topic| topic.name.is_none() || by_id(topic)) =>
-        {
+        Some(asked) if asked.iter().any(|topic| topic.name.is_none() || by_id(topic)) => {
             return invalid_request(asked);
         }
         Some(asked) => {
@@ -78,12 +67,8 @@ pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -
 /// As in Kafka, a request with any id is answered for its ids alone.
 fn find_by_id(context: &Context, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
     let image = context.image();
-    let ids = BTreeSet::from_iter(
-        asked
-            .iter()
-            .map(|topic| topic.topic_id)
-            .filter(|id| !id.is_nil()),
-    );
+    let ids =
+        BTreeSet::from_iter(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()));
     let find = |id| match image.topic_by_id(TopicId(id)) {
         Some(topic) => describe(topic),
         None => failure(None, ResponseError::UnknownTopicId).with_topic_id(id),
@@ -97,10 +82,8 @@ fn find_by_name(context: &Context, names: BTreeSet<TopicName>) -> Vec<MetadataRe
     let find = |name: TopicName| match image.topic(&name) {
         Some(topic) => describe(topic),
         None => {
-            let error = check_topic_name(&name).map_or_else(
-                |refusal| refusal.error,
-                |()| ResponseError::UnknownTopicOrPartition,
-            );
+            let error = check_topic_name(&name)
+                .map_or_else(|refusal| refusal.error, |()| ResponseError::UnknownTopicOrPartition);
             failure(Some(name), error)
         }
     };
@@ -123,19 +106,12 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     if new.is_empty() {
         return;
     }
-    let command = CreateTopics {
-        topics: new,
-        defaults,
-        mode: CreateMode::Create,
-    };
+    let command = CreateTopics { topics: new, defaults, mode: CreateMode::Create };
     let results = context.control.create_topics(command).await;
     let image = context.image();
     for (row, result) in rows.into_iter().zip(results) {
         // Another request may have created it first.
-        if let Some(topic) = result
-            .ok()
-            .or_else(|| image.topic(row.name.as_ref()?).cloned())
-        {
+        if let Some(topic) = result.ok().or_else(|| image.topic(row.name.as_ref()?).cloned()) {
             *row = describe(&topic);
         }
     }
@@ -158,9 +134,7 @@ fn describe(topic: &Topic) -> MetadataResponseTopic {
 }
 
 fn failure(name: Option<TopicName>, error: ResponseError) -> MetadataResponseTopic {
-    MetadataResponseTopic::default()
-        .with_name(name)
-        .with_error_code(error.code())
+    MetadataResponseTopic::default().with_name(name).with_error_code(error.code())
 }
 
 fn invalid_request(asked: Vec<MetadataRequestTopic>) -> MetadataResponse {

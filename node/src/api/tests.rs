@@ -38,17 +38,8 @@ impl Node {
         let log = MetadataLog::open(&data_dir, &settings).unwrap();
         let (image, (publish, images)) = (log.image(), mpsc::channel());
         let control = log.spawn(move |image| publish.send(image).unwrap());
-        let context = Context::new(
-            Arc::new(settings),
-            control,
-            "node:7".parse().unwrap(),
-            image,
-        );
-        Node {
-            context,
-            images,
-            _directory: directory,
-        }
+        let context = Context::new(Arc::new(settings), control, "node:7".parse().unwrap(), image);
+        Node { context, images, _directory: directory }
     }
 
     fn call<R: Request>(
@@ -57,14 +48,8 @@ impl Node {
         version: i16,
         request: R,
     ) -> R::Response {
-        let response = block_on(handle(
-            &self.context,
-            version,
-            over_the_wire(request, version),
-        ));
-        self.images
-            .try_iter()
-            .for_each(|image| self.context.set_image(image));
+        let response = block_on(handle(&self.context, version, over_the_wire(request, version)));
+        self.images.try_iter().for_each(|image| self.context.set_image(image));
         over_the_wire(response, version)
     }
 
@@ -122,22 +107,13 @@ fn produce_is_listed_from_v0_and_served_from_v3() {
             .with_client_software_name("a-client".into())
             .with_client_software_version("1.0".into());
         let listed = node.call(api_versions::handle, version, request).api_keys;
-        assert_eq!(
-            (listed.len(), listed[0].api_key, listed[0].min_version),
-            (10, 0, 0)
-        );
+        assert_eq!((listed.len(), listed[0].api_key, listed[0].min_version), (10, 0, 0));
     }
-    assert_eq!(
-        [2, 3].map(|v| api_versions::is_served(ApiKey::Produce, v)),
-        [false, true]
-    );
+    assert_eq!([2, 3].map(|v| api_versions::is_served(ApiKey::Produce, v)), [false, true]);
     let nameless = node.call(api_versions::handle, 3, ApiVersionsRequest::default());
     assert_eq!(nameless.error_code, InvalidRequest.code());
     let too_new = over_the_wire(api_versions::unsupported_version(), 0);
-    assert_eq!(
-        (too_new.error_code, too_new.api_keys[0].max_version),
-        (35, 4)
-    );
+    assert_eq!((too_new.error_code, too_new.api_keys[0].max_version), (35, 4));
 }
 
 #[test]
@@ -149,27 +125,12 @@ fn metadata_creates_a_topic_on_first_use_and_answers_with_it() {
             .with_include_topic_authorized_operations(version >= 8)
             .with_include_cluster_authorized_operations((8..=10).contains(&version));
         let response = node.call(metadata::handle, version, request);
-        let rows = response
-            .topics
-            .iter()
-            .map(|row| (row.error_code, row.partitions.len()));
-        assert_eq!(
-            Vec::from_iter(rows),
-            [(InvalidTopicException.code(), 0), (0, 3)]
-        );
-        assert_eq!(
-            (&*response.brokers[0].host, response.brokers[0].port),
-            ("node", 7)
-        );
+        let rows = response.topics.iter().map(|row| (row.error_code, row.partitions.len()));
+        assert_eq!(Vec::from_iter(rows), [(InvalidTopicException.code(), 0), (0, 3)]);
+        assert_eq!((&*response.brokers[0].host, response.brokers[0].port), ("node", 7));
     }
-    assert_eq!(
-        node.call(metadata::handle, 0, asking_for(&[])).topics.len(),
-        14
-    );
-    assert_eq!(
-        node.call(metadata::handle, 1, asking_for(&[])).topics.len(),
-        0
-    );
+    assert_eq!(node.call(metadata::handle, 0, asking_for(&[])).topics.len(), 14);
+    assert_eq!(node.call(metadata::handle, 1, asking_for(&[])).topics.len(), 0);
 }
 
 #[test]
@@ -178,28 +139,18 @@ fn metadata_creates_nothing_unless_both_sides_allow_it() {
         let node = Node::start(&[("auto.create.topics.enable", setting)]);
         let request = asking_for(&["t"]).with_allow_auto_topic_creation(allowed);
         let error = node.call(metadata::handle, 12, request).topics[0].error_code;
-        assert_eq!(
-            (error, node.topic_count()),
-            (UnknownTopicOrPartition.code(), 0)
-        );
+        assert_eq!((error, node.topic_count()), (UnknownTopicOrPartition.code(), 0));
     }
 }
 
 #[test]
 fn metadata_finds_topics_by_id_from_v12() {
     let node = Node::start(&[]);
-    let by_id = |id| {
-        MetadataRequestTopic::default()
-            .with_name(None)
-            .with_topic_id(id)
-    };
+    let by_id = |id| MetadataRequestTopic::default().with_name(None).with_topic_id(id);
     let request = MetadataRequest::default()
         .with_topics(Some([node.create("t"), Uuid::max()].map(by_id).to_vec()));
     let found = node.call(metadata::handle, 12, request.clone()).topics;
-    assert_eq!(
-        (&found[0].name, found[1].error_code),
-        (&Some(name("t")), UnknownTopicId.code())
-    );
+    assert_eq!((&found[0].name, found[1].error_code), (&Some(name("t")), UnknownTopicId.code()));
     assert_eq!(
         node.call(metadata::handle, 11, request).topics[0].error_code,
         InvalidRequest.code()
@@ -211,12 +162,7 @@ fn create_topics_answers_each_name_once_and_validating_changes_nothing() {
     for version in versions::<CreateTopicsRequest>() {
         let node = Node::start(&[]);
         let twice = creatable("twice", "segment.ms");
-        let topics = vec![
-            creatable("t", "segment.ms"),
-            creatable("u", "x"),
-            twice.clone(),
-            twice,
-        ];
+        let topics = vec![creatable("t", "segment.ms"), creatable("u", "x"), twice.clone(), twice];
         for (validate_only, created) in [(true, 0), (false, 1)] {
             let request = CreateTopicsRequest::default()
                 .with_topics(topics.clone())
@@ -225,11 +171,7 @@ fn create_topics_answers_each_name_once_and_validating_changes_nothing() {
             let errors = Vec::from_iter(rows.iter().map(|row| row.error_code));
             assert_eq!(errors, [0, InvalidConfig.code(), InvalidRequest.code()]);
             assert_eq!(node.topic_count(), created);
-            let own = rows[0]
-                .configs
-                .iter()
-                .flatten()
-                .filter(|config| config.config_source == 1);
+            let own = rows[0].configs.iter().flatten().filter(|config| config.config_source == 1);
             assert_eq!(own.count(), usize::from(version >= 5));
         }
     }
@@ -243,20 +185,14 @@ fn delete_topics_deletes_by_name_in_every_version_and_by_id_in_v6() {
         let request = deleting(version, &["t", "absent", "twice", "twice"]);
         let rows = node.call(delete_topics::handle, version, request).responses;
         let errors = Vec::from_iter(rows.iter().map(|row| row.error_code));
-        assert_eq!(
-            errors,
-            [0, UnknownTopicOrPartition.code(), InvalidRequest.code()]
-        );
+        assert_eq!(errors, [0, UnknownTopicOrPartition.code(), InvalidRequest.code()]);
         assert_eq!(node.topic_count(), 0);
     }
     let by_id = |id| DeleteTopicState::default().with_topic_id(id);
     let topics = [Uuid::nil(), node.create("t")].map(by_id).to_vec();
     let request = DeleteTopicsRequest::default().with_topics(topics);
     let rows = node.call(delete_topics::handle, 6, request).responses;
-    assert_eq!(
-        (rows[0].error_code, &rows[1].name),
-        (InvalidRequest.code(), &Some(name("t")))
-    );
+    assert_eq!((rows[0].error_code, &rows[1].name), (InvalidRequest.code(), &Some(name("t"))));
 }
 
 #[test]
@@ -264,9 +200,7 @@ fn deleting_can_be_turned_off() {
     let node = Node::start(&[("delete.topic.enable", "false")]);
     node.create("t");
     for (version, error) in [(2, InvalidRequest), (6, TopicDeletionDisabled)] {
-        let rows = node
-            .call(delete_topics::handle, version, deleting(version, &["t"]))
-            .responses;
+        let rows = node.call(delete_topics::handle, version, deleting(version, &["t"])).responses;
         assert_eq!((rows[0].error_code, node.topic_count()), (error.code(), 1));
     }
 }
@@ -279,13 +213,7 @@ fn describe_cluster_describes_brokers_only() {
     for version in versions::<DescribeClusterRequest>() {
         let response = node.call(describe_cluster::handle, version, request.clone());
         assert_eq!(&*response.cluster_id, node.context.image().cluster_id());
-        assert_eq!(
-            (
-                response.controller_id.0,
-                response.cluster_authorized_operations
-            ),
-            (4, 8096)
-        );
+        assert_eq!((response.controller_id.0, response.cluster_authorized_operations), (4, 8096));
     }
     let controllers = node.call(describe_cluster::handle, 1, request.with_endpoint_type(2));
     assert_eq!(controllers.error_code, MismatchedEndpointType.code());
@@ -299,11 +227,7 @@ fn only_a_producer_without_a_transactional_id_gets_an_id() {
             let id = id.map(|id| TransactionalId(id.into()));
             let request = InitProducerIdRequest::default().with_transactional_id(id);
             let response = node.call(init_producer_id::handle, version, request);
-            (
-                response.error_code,
-                response.producer_id.0,
-                response.producer_epoch,
-            )
+            (response.error_code, response.producer_id.0, response.producer_epoch)
         };
         assert_eq!(init(None), (0, version.into(), 0));
         assert_eq!(init(Some("")), (InvalidRequest.code(), -1, -1));

@@ -28,16 +28,13 @@ impl Control {
 
     pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> TopicResults {
         let count = topics.len();
-        let answer = self
-            .call(|reply| Message::Delete(DeleteTopics(topics), reply))
-            .await;
+        let answer = self.call(|reply| Message::Delete(DeleteTopics(topics), reply)).await;
         answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
     }
 
     /// Records that the data of these deleted topics is durably gone.
     pub async fn purge(&self, topics: Vec<TopicId>) -> Result<(), Refusal> {
-        self.call(|reply| Message::Purge(PurgeTopics(topics), reply))
-            .await?
+        self.call(|reply| Message::Purge(PurgeTopics(topics), reply)).await?
     }
 
     /// An id that no producer has had, in this life of the node or an earlier one.
@@ -59,10 +56,7 @@ impl Control {
         // Clients retry this error, and by then the node may be back.
         let stopping = || Refusal::new(ResponseError::NotController, "The node is stopping.");
         let (reply, answer) = oneshot::channel();
-        self.messages
-            .send(ask(reply))
-            .await
-            .map_err(|_| stopping())?;
+        self.messages.send(ask(reply)).await.map_err(|_| stopping())?;
         answer.await.map_err(|_| stopping())
     }
 }

@@ -41,39 +41,18 @@ impl MetadataLog {
             }
             let last = EntryId { index: 1, term: 1 };
             let records = vec![Record::ClusterFounded(new_cluster_id())];
-            Store::create(
-                &directory,
-                Snapshot {
-                    last,
-                    voters: vec![node_id],
-                    records,
-                },
-            )?;
+            Store::create(&directory, Snapshot { last, voters: vec![node_id], records })?;
         }
-        let (
-            store,
-            Contents {
-                ballot,
-                snapshot,
-                entries,
-            },
-        ) = Store::open(&directory)?;
+        let (store, Contents { ballot, snapshot, entries }) = Store::open(&directory)?;
         if let Some(&owner) = snapshot.voters.iter().find(|voter| **voter != node_id) {
-            return Err(MetadataError::OtherNode {
-                path: directory,
-                owner,
-            });
+            return Err(MetadataError::OtherNode { path: directory, owner });
         }
         data_dir.mark_used().at(data_dir.path())?;
 
         let last = entries.last().map_or(snapshot.last, |entry| entry.id);
         let mut controller = Controller::default();
         let later = entries.into_iter().flat_map(|entry| entry.records);
-        snapshot
-            .records
-            .into_iter()
-            .chain(later)
-            .for_each(|record| controller.apply(record));
+        snapshot.records.into_iter().chain(later).for_each(|record| controller.apply(record));
         warn_about_topics(controller.image().topics().map(Arc::as_ref));
 
         let mut log = MetadataLog {
@@ -107,29 +86,18 @@ impl MetadataLog {
         if self.offline {
             return Err(MetadataError::Offline);
         }
-        if records
-            .iter()
-            .any(|record| matches!(record, Record::TopicCreated(_)))
-        {
+        if records.iter().any(|record| matches!(record, Record::TopicCreated(_))) {
             self.reserve(encoded_bytes(records))
                 .inspect_err(|error| self.offline = matches!(error, MetadataError::Io { .. }))?;
         }
         let last = self.quorum.last();
         let image = self.controller.image();
-        let snapshot = || Snapshot {
-            last,
-            voters: vec![self.node_id],
-            records: image.snapshot(),
-        };
+        let snapshot = || Snapshot { last, voters: vec![self.node_id], records: image.snapshot() };
         let committed = self
             .quorum
-            .commit(records, |ballot, entries| {
-                self.store.append(ballot, entries, snapshot)
-            })
+            .commit(records, |ballot, entries| self.store.append(ballot, entries, snapshot))
             .inspect_err(|_| self.offline = true)?;
-        committed
-            .into_iter()
-            .for_each(|record| self.controller.apply(record));
+        committed.into_iter().for_each(|record| self.controller.apply(record));
         Ok(())
     }
 

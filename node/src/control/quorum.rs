@@ -50,26 +50,14 @@ impl Quorum {
         persist: impl FnOnce(Ballot, Vec<Entry>) -> Result<(), E>,
     ) -> Result<Vec<Record>, E> {
         let data = postcard::to_stdvec(records).expect("records have known lengths");
-        self.raft
-            .propose(Vec::new(), data)
-            .expect("a lone voter leads");
+        self.raft.propose(Vec::new(), data).expect("a lone voter leads");
 
         let ready = self.raft.ready();
         let state = self.raft.raft.hard_state();
         let entries = Vec::from_iter(ready.entries().iter().map(decode));
         let last = entries.last().expect("an entry was proposed").id;
-        persist(
-            Ballot {
-                term: state.term,
-                vote: state.vote,
-            },
-            entries,
-        )?;
-        self.raft
-            .store()
-            .wl()
-            .append(ready.entries())
-            .expect("entries are consecutive");
+        persist(Ballot { term: state.term, vote: state.vote }, entries)?;
+        self.raft.store().wl().append(ready.entries()).expect("entries are consecutive");
 
         let committed = self.raft.advance(ready).take_committed_entries();
         assert_eq!(committed.last().map(|entry| entry.index), Some(last.index));
@@ -77,10 +65,7 @@ impl Quorum {
         // No follower will ask for them.
         forget_through(self.raft.store(), self.raft.raft.id, last);
         self.last = last;
-        Ok(committed
-            .iter()
-            .flat_map(|entry| decode(entry).records)
-            .collect())
+        Ok(committed.iter().flat_map(|entry| decode(entry).records).collect())
     }
 }
 
@@ -89,10 +74,7 @@ fn forget_through(storage: &MemStorage, voter: u64, last: EntryId) {
     let metadata = snapshot.mut_metadata();
     (metadata.index, metadata.term) = (last.index, last.term);
     metadata.mut_conf_state().voters = vec![voter];
-    storage
-        .wl()
-        .apply_snapshot(snapshot)
-        .expect("the log only moves forward");
+    storage.wl().apply_snapshot(snapshot).expect("the log only moves forward");
 }
 
 fn decode(entry: &eraftpb::Entry) -> Entry {
@@ -101,11 +83,5 @@ fn decode(entry: &eraftpb::Entry) -> Entry {
         [] => Vec::new(),
         data => postcard::from_bytes(data).expect("this node encoded the entry"),
     };
-    Entry {
-        id: EntryId {
-            index: entry.index,
-            term: entry.term,
-        },
-        records,
-    }
+    Entry { id: EntryId { index: entry.index, term: entry.term }, records }
 }

@@ -29,10 +29,8 @@ pub struct Extent {
 /// are still found.
 pub fn newest_mark(marks: &BlockFile) -> Result<Mark, MetadataError> {
     let both = [read::<Mark>(marks, 0)?, read(marks, BLOCK_BYTES)?];
-    if let Some(slot) = both
-        .iter()
-        .position(Option::is_none)
-        .filter(|slot| both[1 - slot].is_some())
+    if let Some(slot) =
+        both.iter().position(Option::is_none).filter(|slot| both[1 - slot].is_some())
     {
         let (path, offset) = (marks.path().display(), slot as u64 * BLOCK_BYTES);
         warn!(
@@ -40,9 +38,7 @@ pub fn newest_mark(marks: &BlockFile) -> Result<Mark, MetadataError> {
         );
     }
     let readable = both.into_iter().flatten().map(|(mark, _)| mark);
-    readable
-        .max_by_key(|mark| mark.sequence)
-        .ok_or_else(|| damaged(marks, 0))
+    readable.max_by_key(|mark| mark.sequence).ok_or_else(|| damaged(marks, 0))
 }
 
 pub fn read_log(log: &BlockFile, mark: Mark) -> Result<(Contents, Extent), MetadataError> {
@@ -51,22 +47,11 @@ pub fn read_log(log: &BlockFile, mark: Mark) -> Result<(Contents, Extent), Metad
             |frame: &Frame| frame.generation == mark.generation && frame.position == position;
         read(log, position).map(|found| found.filter(|(frame, _)| belongs(frame)))
     };
-    let Some((
-        Frame {
-            ballot,
-            body: Body::Snapshot(snapshot),
-            ..
-        },
-        snapshot_bytes,
-    )) = frame_at(0)?
+    let Some((Frame { ballot, body: Body::Snapshot(snapshot), .. }, snapshot_bytes)) = frame_at(0)?
     else {
         return Err(damaged(log, 0));
     };
-    let mut contents = Contents {
-        ballot,
-        snapshot,
-        entries: Vec::new(),
-    };
+    let mut contents = Contents { ballot, snapshot, entries: Vec::new() };
     let mut end = snapshot_bytes;
     while let Some((frame, bytes)) = frame_at(end)? {
         let next = contents.snapshot.last.index + 1 + contents.entries.len() as u64;
@@ -82,13 +67,7 @@ pub fn read_log(log: &BlockFile, mark: Mark) -> Result<(Contents, Extent), Metad
     if end < mark.synced_bytes {
         return Err(damaged(log, end));
     }
-    Ok((
-        contents,
-        Extent {
-            snapshot_bytes,
-            end,
-        },
-    ))
+    Ok((contents, Extent { snapshot_bytes, end }))
 }
 
 /// The value at `position` and the length of its blocks, if an intact one is there.
@@ -102,16 +81,12 @@ fn read<T: Stored>(file: &BlockFile, position: u64) -> Result<Option<(T, u64)>, 
     match envelope::open(&bytes) {
         Ok(value) => Ok(Some((value, bytes.len() as u64))),
         Err(Unreadable::Damaged) => Ok(None),
-        Err(Unreadable::NewerFormat(version)) => Err(MetadataError::NewerFormat {
-            path: file.path().to_owned(),
-            version,
-        }),
+        Err(Unreadable::NewerFormat(version)) => {
+            Err(MetadataError::NewerFormat { path: file.path().to_owned(), version })
+        }
     }
 }
 
 fn damaged(file: &BlockFile, offset: u64) -> MetadataError {
-    MetadataError::Damaged {
-        path: file.path().to_owned(),
-        offset,
-    }
+    MetadataError::Damaged { path: file.path().to_owned(), offset }
 }

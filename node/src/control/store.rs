@@ -42,15 +42,8 @@ impl Store {
         let mut store = Store {
             marks,
             logs,
-            mark: Mark {
-                sequence: 0,
-                generation,
-                synced_bytes: 0,
-            },
-            ballot: Ballot {
-                term: snapshot.last.term,
-                vote: 0,
-            },
+            mark: Mark { sequence: 0, generation, synced_bytes: 0 },
+            ballot: Ballot { term: snapshot.last.term, vote: 0 },
             snapshot_bytes: 0,
         };
         store.reserve(BLOCK_BYTES)?;
@@ -59,9 +52,7 @@ impl Store {
         store.write_mark(store.mark.generation, store.mark.synced_bytes)?;
         sync_directory(&draft).at(&draft)?;
         fs::rename(&draft, directory).at(directory)?;
-        let parent = directory
-            .parent()
-            .expect("the log is inside the data directory");
+        let parent = directory.parent().expect("the log is inside the data directory");
         sync_directory(parent).at(parent)
     }
 
@@ -74,13 +65,7 @@ impl Store {
         let mark = recovery::newest_mark(&marks)?;
         let (contents, extent) = recovery::read_log(&logs[mark.generation.file()], mark)?;
         let (ballot, snapshot_bytes) = (contents.ballot, extent.snapshot_bytes);
-        let mut store = Store {
-            marks,
-            logs,
-            mark,
-            ballot,
-            snapshot_bytes,
-        };
+        let mut store = Store { marks, logs, mark, ballot, snapshot_bytes };
         store.write_mark(mark.generation, extent.end)?;
         Ok((store, contents))
     }
@@ -101,8 +86,7 @@ impl Store {
             let mut length = log.length().at(log.path())?;
             while length < room_for(state_bytes) {
                 // Written, not merely allocated: filling an unwritten extent can itself need space.
-                log.write(length, &vec![0; METADATA_GROWTH_BYTES as usize])
-                    .at(log.path())?;
+                log.write(length, &vec![0; METADATA_GROWTH_BYTES as usize]).at(log.path())?;
                 length += METADATA_GROWTH_BYTES;
             }
         }
@@ -117,17 +101,8 @@ impl Store {
         entries: Vec<Entry>,
         snapshot: impl FnOnce() -> Snapshot,
     ) -> Result<(), MetadataError> {
-        let Mark {
-            generation,
-            synced_bytes: position,
-            ..
-        } = self.mark;
-        let mut frame = Frame {
-            generation,
-            position,
-            ballot,
-            body: Body::Entries(entries),
-        };
+        let Mark { generation, synced_bytes: position, .. } = self.mark;
+        let mut frame = Frame { generation, position, ballot, body: Body::Entries(entries) };
         let mut sealed = envelope::seal(&frame);
         if !self.has_room_for(&sealed)? {
             self.begin_generation(snapshot())?;
@@ -148,17 +123,9 @@ impl Store {
     /// leads to the same state in the other file.
     fn begin_generation(&mut self, snapshot: Snapshot) -> Result<(), MetadataError> {
         let number = self.mark.generation.number + 1;
-        let generation = Generation {
-            number,
-            salt: Uuid::new_v4().as_u64_pair().1,
-        };
+        let generation = Generation { number, salt: Uuid::new_v4().as_u64_pair().1 };
         let body = Body::Snapshot(snapshot);
-        let frame = Frame {
-            generation,
-            position: 0,
-            ballot: self.ballot,
-            body,
-        };
+        let frame = Frame { generation, position: 0, ballot: self.ballot, body };
         self.write_frame(generation, 0, &envelope::seal(&frame))?;
         self.snapshot_bytes = self.mark.synced_bytes;
         Ok(())
@@ -172,10 +139,7 @@ impl Store {
     ) -> Result<(), MetadataError> {
         let log = &self.logs[generation.file()];
         log.write(position, sealed).at(log.path())?;
-        self.write_mark(
-            generation,
-            position + (sealed.len() as u64).next_multiple_of(BLOCK_BYTES),
-        )
+        self.write_mark(generation, position + (sealed.len() as u64).next_multiple_of(BLOCK_BYTES))
     }
 
     fn write_mark(
@@ -183,14 +147,8 @@ impl Store {
         generation: Generation,
         synced_bytes: u64,
     ) -> Result<(), MetadataError> {
-        let mark = Mark {
-            sequence: self.mark.sequence + 1,
-            generation,
-            synced_bytes,
-        };
-        self.marks
-            .write(mark.position(), &envelope::seal(&mark))
-            .at(self.marks.path())?;
+        let mark = Mark { sequence: self.mark.sequence + 1, generation, synced_bytes };
+        self.marks.write(mark.position(), &envelope::seal(&mark)).at(self.marks.path())?;
         self.mark = mark;
         Ok(())
     }
@@ -211,8 +169,5 @@ fn open_files(directory: &Path) -> Result<(BlockFile, [BlockFile; 2]), MetadataE
         let path = directory.join(name);
         BlockFile::open(&path).at(&path)
     };
-    Ok((
-        open(MARKS_FILE)?,
-        [open(LOG_FILES[0])?, open(LOG_FILES[1])?],
-    ))
+    Ok((open(MARKS_FILE)?, [open(LOG_FILES[0])?, open(LOG_FILES[1])?]))
 }

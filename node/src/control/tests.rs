@@ -44,10 +44,7 @@ impl Disk {
 
     fn open_as(&self, node: &str) -> Result<MetadataLog, MetadataError> {
         let settings = Settings::from_pairs(&[("node.id", node)]).unwrap();
-        MetadataLog::open(
-            &DataDir::open(self.0.path(), settings.node_id).unwrap(),
-            &settings,
-        )
+        MetadataLog::open(&DataDir::open(self.0.path(), settings.node_id).unwrap(), &settings)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -63,44 +60,26 @@ impl Disk {
     }
 
     fn file(&self, name: &str) -> File {
-        File::options()
-            .read(true)
-            .write(true)
-            .open(self.path(name))
-            .unwrap()
+        File::options().read(true).write(true).open(self.path(name)).unwrap()
     }
 
     fn flip(&self, name: &str, offset: u64) {
         let mut byte = [0];
         self.file(name).read_exact_at(&mut byte, offset).unwrap();
-        self.file(name)
-            .write_all_at(&[byte[0] ^ 4], offset)
-            .unwrap();
+        self.file(name).write_all_at(&[byte[0] ^ 4], offset).unwrap();
     }
 
     fn garble(&self, name: &str, block_offset: u64) {
-        self.file(name)
-            .write_all_at(&[0xa5; BLOCK_BYTES as usize], block_offset)
-            .unwrap();
+        self.file(name).write_all_at(&[0xa5; BLOCK_BYTES as usize], block_offset).unwrap();
     }
 
     fn save(&self) -> Vec<(PathBuf, Vec<u8>)> {
-        let paths = LOG_FILES
-            .into_iter()
-            .chain([MARKS_FILE])
-            .map(|name| self.path(name));
-        paths
-            .map(|path| (path.clone(), fs::read(path).unwrap()))
-            .collect()
+        let paths = LOG_FILES.into_iter().chain([MARKS_FILE]).map(|name| self.path(name));
+        paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
     fn topics(&self) -> Vec<String> {
-        self.open()
-            .unwrap()
-            .image()
-            .topics()
-            .map(|topic| topic.name.clone())
-            .collect()
+        self.open().unwrap().image().topics().map(|topic| topic.name.clone()).collect()
     }
 
     #[track_caller]
@@ -119,10 +98,7 @@ impl Disk {
 fn create(name: &str, partitions: i32) -> CreateTopics {
     CreateTopics {
         topics: vec![NewTopic::new(new_topic_id(), name.to_owned())],
-        defaults: TopicDefaults {
-            partitions,
-            replication_factor: 1,
-        },
+        defaults: TopicDefaults { partitions, replication_factor: 1 },
         mode: CreateMode::Create,
     }
 }
@@ -149,27 +125,16 @@ fn a_restart_keeps_the_cluster_and_raises_leader_epochs() {
     let (second, third) = (disk.open().unwrap().image(), disk.open().unwrap().image());
     assert_eq!(second.cluster_id().len(), 22);
     assert_eq!(second.cluster_id(), third.cluster_id());
-    assert_eq!(
-        second.topic("last").unwrap().id,
-        third.topic("last").unwrap().id
-    );
-    assert_eq!(
-        third.topic("last").unwrap().partitions[1999].leader_epoch,
-        LeaderEpoch(2)
-    );
+    assert_eq!(second.topic("last").unwrap().id, third.topic("last").unwrap().id);
+    assert_eq!(third.topic("last").unwrap().partitions[1999].leader_epoch, LeaderEpoch(2));
 }
 
 #[test]
 fn a_frame_torn_in_any_block_is_cut_and_written_over() {
     for block in 0..3 {
         let (disk, before) = Disk::with_two_topics();
-        let older = Mark {
-            sequence: before.sequence - 1,
-            ..before
-        };
-        disk.file(MARKS_FILE)
-            .write_all_at(&envelope::seal(&older), older.position())
-            .unwrap();
+        let older = Mark { sequence: before.sequence - 1, ..before };
+        disk.file(MARKS_FILE).write_all_at(&envelope::seal(&older), older.position()).unwrap();
         disk.garble(disk.log_name(), before.synced_bytes + block * BLOCK_BYTES);
         run(&mut disk.open().unwrap(), create("next", 1)).unwrap();
         assert_eq!(disk.topics(), ["first", "next"]);
@@ -198,10 +163,7 @@ fn a_flipped_bit_in_any_acknowledged_frame_stops_the_start() {
     let (disk, before) = Disk::with_two_topics();
     let (log, last) = (disk.log_name(), before.synced_bytes);
     let in_header = (0..24).map(|byte| (last, byte));
-    for (frame, byte) in [(0, 30), (BLOCK_BYTES, 30), (last, 9000)]
-        .into_iter()
-        .chain(in_header)
-    {
+    for (frame, byte) in [(0, 30), (BLOCK_BYTES, 30), (last, 9000)].into_iter().chain(in_header) {
         disk.flip(log, frame + byte);
         disk.assert_damaged(log, frame);
         disk.flip(log, frame + byte);
@@ -212,9 +174,7 @@ fn a_flipped_bit_in_any_acknowledged_frame_stops_the_start() {
 #[test]
 fn a_log_that_was_cut_short_stops_the_start() {
     let (disk, before) = Disk::with_two_topics();
-    disk.file(disk.log_name())
-        .set_len(before.synced_bytes + 5000)
-        .unwrap();
+    disk.file(disk.log_name()).set_len(before.synced_bytes + 5000).unwrap();
     disk.assert_damaged(disk.log_name(), before.synced_bytes);
 }
 
@@ -275,13 +235,7 @@ fn a_missing_log_is_not_taken_for_a_new_cluster() {
 fn a_missing_identity_is_written_again_only_for_the_same_node() {
     let (disk, _) = Disk::with_two_topics();
     fs::remove_file(disk.0.path().join("identity")).unwrap();
-    assert!(matches!(
-        disk.open_as("5"),
-        Err(MetadataError::OtherNode {
-            owner: NodeId(0),
-            ..
-        })
-    ));
+    assert!(matches!(disk.open_as("5"), Err(MetadataError::OtherNode { owner: NodeId(0), .. })));
     assert_eq!(disk.topics(), ["first", "last"]);
     assert!(disk.0.path().join("identity").exists());
 }
@@ -289,13 +243,8 @@ fn a_missing_identity_is_written_again_only_for_the_same_node() {
 #[test]
 fn a_newer_format_stops_the_start() {
     let (disk, mark) = Disk::with_two_topics();
-    disk.file(MARKS_FILE)
-        .write_all_at(&envelope::seal_as(2, &mark), 0)
-        .unwrap();
-    assert!(matches!(
-        disk.open(),
-        Err(MetadataError::NewerFormat { version: 2, .. })
-    ));
+    disk.file(MARKS_FILE).write_all_at(&envelope::seal_as(2, &mark), 0).unwrap();
+    assert!(matches!(disk.open(), Err(MetadataError::NewerFormat { version: 2, .. })));
 }
 
 #[test]
@@ -303,17 +252,12 @@ fn after_a_failed_write_nothing_is_applied_or_retried() {
     let disk = Disk::new();
     let mut log = disk.open().unwrap();
     log.store().marks().break_writes();
-    assert!(matches!(
-        run(&mut log, create("doubtful", 1)),
-        Err(MetadataError::Io { .. })
-    ));
+    assert!(matches!(run(&mut log, create("doubtful", 1)), Err(MetadataError::Io { .. })));
     *log.store().marks() = BlockFile::open(&disk.path(MARKS_FILE)).unwrap();
     assert_eq!(log.image().topics().count(), 0);
 
     let control = log.spawn(|_| panic!("nothing was committed"));
-    let refusal = block_on(control.create_topics(create("later", 1)))
-        .remove(0)
-        .unwrap_err();
+    let refusal = block_on(control.create_topics(create("later", 1))).remove(0).unwrap_err();
     assert_eq!(refusal.error, ResponseError::KafkaStorageError);
     control.stop();
     // Its frame had reached the disk whole, which only a recovery could tell.
@@ -324,27 +268,16 @@ fn after_a_failed_write_nothing_is_applied_or_retried() {
 fn a_change_is_published_before_it_is_answered() {
     let disk = Disk::new();
     let (publish, images) = mpsc::channel();
-    let control = disk
-        .open()
-        .unwrap()
-        .spawn(move |image| publish.send(image).unwrap());
-    let id = block_on(control.create_topics(create("t", 1)))
-        .remove(0)
-        .unwrap()
-        .id;
+    let control = disk.open().unwrap().spawn(move |image| publish.send(image).unwrap());
+    let id = block_on(control.create_topics(create("t", 1))).remove(0).unwrap().id;
     assert!(images.try_recv().unwrap().topic("t").is_some());
-    block_on(control.delete_topics(vec![TopicRef::Id(id)]))
-        .remove(0)
-        .unwrap();
+    block_on(control.delete_topics(vec![TopicRef::Id(id)])).remove(0).unwrap();
     assert!(images.try_recv().unwrap().is_deleted(id));
     block_on(control.purge(vec![id])).unwrap();
     assert!(!images.try_recv().unwrap().is_deleted(id));
 
     control.stop();
-    assert_eq!(
-        block_on(control.purge(vec![id])).unwrap_err().error,
-        ResponseError::NotController
-    );
+    assert_eq!(block_on(control.purge(vec![id])).unwrap_err().error, ResponseError::NotController);
 }
 
 #[test]

@@ -41,12 +41,7 @@ struct Writer {
 
 pub fn spawn(log: MetadataLog, publish: Publish) -> Control {
     let (sender, messages) = mpsc::channel(MAX_QUEUED_COMMANDS);
-    let writer = Writer {
-        log,
-        publish,
-        producer_ids: 0..0,
-        last_failure: String::new(),
-    };
+    let writer = Writer { log, publish, producer_ids: 0..0, last_failure: String::new() };
     thread::Builder::new()
         .name("control".into())
         .spawn(move || writer.run(messages))
@@ -95,9 +90,7 @@ impl Writer {
         if self.producer_ids.is_empty() {
             self.producer_ids = self.execute(AllocateProducerIds)?;
         }
-        Ok(ProducerId(
-            self.producer_ids.next().expect("a block is not empty"),
-        ))
+        Ok(ProducerId(self.producer_ids.next().expect("a block is not empty")))
     }
 
     fn execute<C: Command>(&mut self, command: C) -> Result<C::Answer, Refusal> {
@@ -116,9 +109,7 @@ impl Writer {
 
     fn commit<A>(&mut self, decision: &Decision<A>) -> Result<(), Refusal> {
         if !decision.records.is_empty() {
-            self.log
-                .commit(&decision.records)
-                .map_err(|error| self.refuse(error))?;
+            self.log.commit(&decision.records).map_err(|error| self.refuse(error))?;
             self.last_failure.clear();
             (self.publish)(self.log.image());
         }

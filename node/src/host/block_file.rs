@@ -27,10 +27,7 @@ impl BlockFile {
             .write(true)
             .custom_flags(O_DIRECT | O_DSYNC)
             .open(path)?;
-        Ok(BlockFile {
-            file,
-            path: path.to_owned(),
-        })
+        Ok(BlockFile { file, path: path.to_owned() })
     }
 
     pub fn path(&self) -> &Path {

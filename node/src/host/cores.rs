@@ -28,9 +28,7 @@ pub enum CoresError {
 /// One CPU for each shard to run, and at least one.
 pub fn shard_cores(chosen: Option<&[usize]>, locked_bytes: u64) -> Result<Vec<usize>, CoresError> {
     let mask = sched_getaffinity(Pid::this()).map_err(CoresError::Affinity)?;
-    let allowed = (0..CpuSet::count())
-        .filter(|cpu| mask.is_set(*cpu) == Ok(true))
-        .collect();
+    let allowed = (0..CpuSet::count()).filter(|cpu| mask.is_set(*cpu) == Ok(true)).collect();
     // The standard library counts the CPU quota of both versions of cgroups.
     let quota = thread::available_parallelism().map_or(usize::MAX, usize::from);
     choose(chosen, allowed, quota, locked_bytes)
@@ -42,16 +40,10 @@ fn choose(
     quota: usize,
     locked_bytes: u64,
 ) -> Result<Vec<usize>, CoresError> {
-    if let Some(&cpu) = chosen
-        .into_iter()
-        .flatten()
-        .find(|cpu| !allowed.contains(cpu))
-    {
+    if let Some(&cpu) = chosen.into_iter().flatten().find(|cpu| !allowed.contains(cpu)) {
         return Err(CoresError::NotAllowed { cpu, allowed });
     }
-    let mut cores = chosen
-        .unwrap_or(&allowed[..quota.min(allowed.len())])
-        .to_vec();
+    let mut cores = chosen.unwrap_or(&allowed[..quota.min(allowed.len())]).to_vec();
     let covered = (locked_bytes / LOCKED_BYTES_PER_SHARD) as usize;
     if covered == 0 {
         return Err(CoresError::LockedMemory(locked_bytes / 1024));
@@ -81,9 +73,6 @@ mod tests {
         assert_eq!(cores(None, 8, LOCKED_BYTES_PER_SHARD), Ok(vec![2]));
         assert_eq!(cores(None, 8, 65_536), Err(CoresError::LockedMemory(64)));
         assert_eq!(cores(Some(&[5, 5]), 1, u64::MAX), Ok(vec![5, 5]));
-        assert!(matches!(
-            cores(Some(&[4]), 8, u64::MAX),
-            Err(CoresError::NotAllowed { .. })
-        ));
+        assert!(matches!(cores(Some(&[4]), 8, u64::MAX), Err(CoresError::NotAllowed { .. })));
     }
 }

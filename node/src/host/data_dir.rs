@@ -50,11 +50,7 @@ pub enum DataDirError {
         "the data directory {path} belongs to node {owner}, and this is node {node_id}; \
          start with --node-id {owner}, or choose another --data-dir"
     )]
-    OtherNode {
-        path: PathBuf,
-        owner: NodeId,
-        node_id: NodeId,
-    },
+    OtherNode { path: PathBuf, owner: NodeId, node_id: NodeId },
     #[error("{path} is in format version {version}, from a newer corelog; upgrade corelog")]
     NewerFormat { path: PathBuf, version: u32 },
     #[error(
@@ -158,10 +154,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let file = root.path().join("meta.properties");
         fs::write(&file, "version=1").unwrap();
-        assert!(matches!(
-            DataDir::open(root.path(), NodeId(1)),
-            Err(DataDirError::Kafka(_))
-        ));
+        assert!(matches!(DataDir::open(root.path(), NodeId(1)), Err(DataDirError::Kafka(_))));
         let message = DataDir::open(&file, NodeId(1)).unwrap_err().to_string();
         assert!(message.contains("not a directory"), "{message}");
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);

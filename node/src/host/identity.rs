@@ -40,16 +40,13 @@ pub fn check_or_draft(directory: &Path, node_id: NodeId) -> Result<(), DataDirEr
         return draft(directory, &envelope::seal(&Identity { node_id })).map_err(failed);
     }
     let path = directory.join(FILE);
-    let block = BlockFile::open(&path)
-        .and_then(|file| file.read(0, BLOCK_BYTES))
-        .map_err(failed)?;
+    let block =
+        BlockFile::open(&path).and_then(|file| file.read(0, BLOCK_BYTES)).map_err(failed)?;
     match envelope::open(&block) {
         Ok(Identity { node_id: owner }) if owner == node_id => Ok(()),
-        Ok(Identity { node_id: owner }) => Err(DataDirError::OtherNode {
-            path: directory.to_owned(),
-            owner,
-            node_id,
-        }),
+        Ok(Identity { node_id: owner }) => {
+            Err(DataDirError::OtherNode { path: directory.to_owned(), owner, node_id })
+        }
         Err(Unreadable::NewerFormat(version)) => Err(DataDirError::NewerFormat { path, version }),
         Err(Unreadable::Damaged) => Err(DataDirError::DamagedIdentity(path)),
     }
@@ -81,21 +78,12 @@ mod tests {
         check(1).unwrap();
         confirm(directory).unwrap();
         check(1).unwrap();
-        assert!(matches!(
-            check(2),
-            Err(DataDirError::OtherNode {
-                owner: NodeId(1),
-                ..
-            })
-        ));
+        assert!(matches!(check(2), Err(DataDirError::OtherNode { owner: NodeId(1), .. })));
 
         let mut sealed = envelope::seal_as(2, &Identity { node_id: NodeId(1) });
         let file = BlockFile::open(&directory.join(FILE)).unwrap();
         file.write(0, &sealed).unwrap();
-        assert!(matches!(
-            check(1),
-            Err(DataDirError::NewerFormat { version: 2, .. })
-        ));
+        assert!(matches!(check(1), Err(DataDirError::NewerFormat { version: 2, .. })));
 
         sealed[8] = 1;
         file.write(0, &sealed).unwrap();

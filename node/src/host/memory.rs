@@ -14,10 +14,8 @@ pub fn memory_bytes(settings: &Settings, shards: usize) -> u64 {
         let machine = sysinfo().map_or(u64::MAX, |info| info.ram_total());
         let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
         let cgroup = cgroup_limit(&membership, Path::new("/sys/fs/cgroup")).unwrap_or(u64::MAX);
-        (machine.min(cgroup) / DEFAULT_MEMORY_DIVISOR).clamp(
-            MIN_MEMORY_BYTES,
-            shards as u64 * MAX_DEFAULT_MEMORY_BYTES_PER_SHARD,
-        )
+        (machine.min(cgroup) / DEFAULT_MEMORY_DIVISOR)
+            .clamp(MIN_MEMORY_BYTES, shards as u64 * MAX_DEFAULT_MEMORY_BYTES_PER_SHARD)
     })
 }
 
@@ -34,9 +32,7 @@ fn cgroup_limit(membership: &str, mount: &Path) -> Option<u64> {
         };
         let read = |group: &Path| fs::read_to_string(root.join(group).join(file)).ok();
         let groups = Path::new(group.trim_start_matches('/')).ancestors();
-        groups
-            .filter_map(|group| read(group)?.trim().parse().ok())
-            .min()
+        groups.filter_map(|group| read(group)?.trim().parse().ok()).min()
     };
     membership.lines().filter_map(limit).min()
 }
@@ -58,10 +54,7 @@ mod tests {
             fs::write(path, limit).unwrap();
         }
         assert_eq!(cgroup_limit("0::/slice/unit\n", mount.path()), Some(2000));
-        assert_eq!(
-            cgroup_limit("5:cpu:/slice\n4:memory:/docker/1\n", mount.path()),
-            Some(3000)
-        );
+        assert_eq!(cgroup_limit("5:cpu:/slice\n4:memory:/docker/1\n", mount.path()), Some(3000));
         assert_eq!(cgroup_limit("0::/\n", mount.path()), None);
     }
 }

@@ -39,7 +39,7 @@ pub fn probe_io_uring() -> Result<(), IoUringError> {
             Some(Errno::ENOMEM) => "raise the limit on locked memory (ulimit -l, or LimitMEMLOCK=)",
             Some(Errno::EMFILE) => "raise the limit on open files (ulimit -n, or LimitNOFILE=)",
             _ => {
-                "it needs Linux 5.8 or later with the sysctl kernel.io_uring_disabled at 0, and in \
+                "it needs Linux 5.15 or later with the sysctl kernel.io_uring_disabled at 0, and in \
                  a container a seccomp profile that allows io_uring_setup, io_uring_enter and \
                  io_uring_register (Docker's default one does not)"
             }

@@ -13,11 +13,7 @@ pub struct Address {
 
 impl Address {
     pub fn is_wildcard(&self) -> bool {
-        self.host.is_empty()
-            || self
-                .host
-                .parse()
-                .is_ok_and(|ip: IpAddr| ip.is_unspecified())
+        self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -32,23 +28,15 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Address, String> {
         let is_name = |host: &str| {
             host.len() <= crate::limits::MAX_HOST_NAME_BYTES
-                && host
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+                && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
         };
         let parse = || {
             let (host, port) = text.rsplit_once(':')?;
-            let host = match host
-                .strip_prefix('[')
-                .and_then(|host| host.strip_suffix(']'))
-            {
+            let host = match host.strip_prefix('[').and_then(|host| host.strip_suffix(']')) {
                 Some(inner) => inner.parse::<Ipv6Addr>().is_ok().then_some(inner)?,
                 None => is_name(host).then_some(host)?,
             };
-            Some(Address {
-                host: host.to_owned(),
-                port: port.parse().ok()?,
-            })
+            Some(Address { host: host.to_owned(), port: port.parse().ok()? })
         };
         parse().ok_or_else(|| {
             format!("{text:?} is not HOST:PORT, such as localhost:9092 or [::1]:9092")
@@ -59,10 +47,6 @@ impl FromStr for Address {
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Address { host, port } = self;
-        if host.contains(':') {
-            write!(f, "[{host}]:{port}")
-        } else {
-            write!(f, "{host}:{port}")
-        }
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
     }
 }

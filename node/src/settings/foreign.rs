@@ -56,10 +56,7 @@ pub static UNSUPPORTED: &[Unsupported] = &[
         feature: "tiered storage",
         names: &[("remote.log.storage.system.enable", Some("false"))],
     },
-    Unsupported {
-        feature: "joining a ZooKeeper cluster",
-        names: &[("zookeeper.connect", None)],
-    },
+    Unsupported { feature: "joining a ZooKeeper cluster", names: &[("zookeeper.connect", None)] },
 ];
 
 /// Settings that tune parts of Kafka that this node does not have.
@@ -147,17 +144,12 @@ pub fn unsupported_feature(name: &str, value: &str) -> Option<&'static str> {
     let asks = |&(pattern, off): &(&str, Option<&str>)| {
         covers(pattern, name) && !off.is_some_and(|off| off.eq_ignore_ascii_case(value))
     };
-    let group = UNSUPPORTED
-        .iter()
-        .find(|group| group.names.iter().any(asks))?;
+    let group = UNSUPPORTED.iter().find(|group| group.names.iter().any(asks))?;
     (!value.is_empty()).then_some(group.feature)
 }
 
 pub fn unsupported_names() -> impl Iterator<Item = &'static str> {
-    UNSUPPORTED
-        .iter()
-        .flat_map(|group| group.names)
-        .map(|(name, _)| *name)
+    UNSUPPORTED.iter().flat_map(|group| group.names).map(|(name, _)| *name)
 }
 
 pub fn covers(pattern: &str, name: &str) -> bool {

@@ -25,35 +25,25 @@ impl Kind {
     /// Returns the value in its one stored spelling, or says what it should have been.
     pub fn check(self, value: &str) -> Result<String, String> {
         if value.len() > MAX_SETTING_VALUE_BYTES {
-            return Err(format!(
-                "it must be at most {MAX_SETTING_VALUE_BYTES} bytes long"
-            ));
+            return Err(format!("it must be at most {MAX_SETTING_VALUE_BYTES} bytes long"));
         }
         let value = value.trim();
         let number = value.parse::<i64>().ok();
         let joined = || Vec::from_iter(items(value)).join(",");
         let checked = match self {
-            Kind::Bool => value
-                .to_lowercase()
-                .parse::<bool>()
-                .ok()
-                .map(|flag| flag.to_string()),
-            Kind::Int(min, max) => number
-                .filter(|n| (min..=max).contains(n))
-                .map(|n| n.to_string()),
-            Kind::IntOrMinusOne(min, max) => number
-                .filter(|n| *n == -1 || (min..=max).contains(n))
-                .map(|n| n.to_string()),
+            Kind::Bool => value.to_lowercase().parse::<bool>().ok().map(|flag| flag.to_string()),
+            Kind::Int(min, max) => {
+                number.filter(|n| (min..=max).contains(n)).map(|n| n.to_string())
+            }
+            Kind::IntOrMinusOne(min, max) => {
+                number.filter(|n| *n == -1 || (min..=max).contains(n)).map(|n| n.to_string())
+            }
             Kind::Ratio => {
-                let valid = value
-                    .parse()
-                    .is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio));
+                let valid = value.parse().is_ok_and(|ratio: f64| (0.0..=1.0).contains(&ratio));
                 valid.then(|| value.to_owned())
             }
             Kind::OneOf(choices) => choices.contains(&value).then(|| value.to_owned()),
-            Kind::ListOf(choices) => items(value)
-                .all(|item| choices.contains(&item))
-                .then(joined),
+            Kind::ListOf(choices) => items(value).all(|item| choices.contains(&item)).then(joined),
             Kind::Replicas => (value == "*" || items(value).all(is_replica)).then(joined),
             Kind::Text(_) if value.starts_with(['"', '\'']) => {
                 return Err("quotes would become part of the value, so leave them out".to_owned());
@@ -89,13 +79,10 @@ impl fmt::Display for Kind {
 
 /// The items of a comma-separated list.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
 fn is_replica(item: &str) -> bool {
     let is_number = |text: &str| text.parse::<u32>().is_ok();
-    item.split_once(':')
-        .is_some_and(|(partition, node)| is_number(partition) && is_number(node))
+    item.split_once(':').is_some_and(|(partition, node)| is_number(partition) && is_number(node))
 }

@@ -42,11 +42,7 @@ const TOPIC_SECTIONS: [(Effect, &str, &str); 4] = [
          their topic is\ndeleted, in the codec that the producer chose. These settings are checked \
          and stored, and the log\nsays that they are not acted on.",
     ),
-    (
-        Effect::Meaningless,
-        "Topic settings with no effect",
-        "These are checked and stored.",
-    ),
+    (Effect::Meaningless, "Topic settings with no effect", "These are checked and stored."),
     (
         Effect::DefaultOnly,
         "Topic settings that must keep their default",
@@ -59,9 +55,7 @@ fn page() -> String {
     page += &rows("older name", |setting| setting.scope == Scope::Node);
     for (effect, title, text) in TOPIC_SECTIONS {
         page += &format!("\n## {title}\n\n{text}\n\n");
-        page += &rows("for the node", |row| {
-            row.scope == Scope::Topic && row.effect == effect
-        });
+        page += &rows("for the node", |row| row.scope == Scope::Topic && row.effect == effect);
     }
     page += "\n## Settings that stop the start\n\n\
              An empty value is accepted, as is the value in brackets.\n\n\
@@ -81,20 +75,9 @@ fn rows(synonyms_heading: &str, include: impl Fn(&Setting) -> bool) -> String {
     let mut rows = format!(
         "| name | {synonyms_heading} | default | values | notes |\n|---|---|---|---|---|\n"
     );
-    for Setting {
-        name,
-        synonyms,
-        default,
-        kind,
-        help,
-        ..
-    } in TABLE.iter().filter(|s| include(s))
-    {
+    for Setting { name, synonyms, default, kind, help, .. } in TABLE.iter().filter(|s| include(s)) {
         let synonyms = list(synonyms.iter().map(|name| code(name.text)));
-        rows += &format!(
-            "| `{name}` | {synonyms} | {} | {kind} | {help} |\n",
-            code(default)
-        );
+        rows += &format!("| `{name}` | {synonyms} | {} | {kind} | {help} |\n", code(default));
     }
     rows
 }

@@ -79,22 +79,13 @@ pub enum SettingsError {
     #[error("cannot read the settings in {path}: {cause}; give --config a Java properties file")]
     File { path: PathBuf, cause: String },
     #[error("{name} cannot be {value:?} ({origin}): {problem}")]
-    Invalid {
-        name: String,
-        value: String,
-        origin: String,
-        problem: String,
-    },
+    Invalid { name: String, value: String, origin: String, problem: String },
     /// Leaves the value out, since it may be a password.
     #[error(
         "{name} ({origin}) asks for {feature}, which corelog does not implement; \
          remove the setting to run without it"
     )]
-    Unsupported {
-        name: String,
-        origin: String,
-        feature: &'static str,
-    },
+    Unsupported { name: String, origin: String, feature: &'static str },
 }
 
 impl Settings {
@@ -149,9 +140,7 @@ impl Settings {
 
     fn warn_about_defaults(&mut self) {
         if self.topic(&BTreeMap::new()).flush_messages > 1 {
-            self.warnings.push(format!(
-                "{EARLY_ACKNOWLEDGEMENT}: log.flush.interval.messages"
-            ));
+            self.warnings.push(format!("{EARLY_ACKNOWLEDGEMENT}: log.flush.interval.messages"));
         }
         if self.default_replication_factor > 1 {
             let warning = "default.replication.factor is above 1, so this lone node will refuse \

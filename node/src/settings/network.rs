@@ -32,37 +32,24 @@ impl Network {
         let listeners = |text: &str| parse_listeners(text, controller_names, &protocols);
 
         let (listen, mut own) = values.parse("listeners", |text| {
-            let Listeners {
-                clients,
-                controllers,
-            } = listeners(text)?;
+            let Listeners { clients, controllers } = listeners(text)?;
             let listen = at_most_one(clients)?.ok_or("it must name a listener for clients")?;
-            Ok((
-                listen,
-                Vec::from_iter(controllers.into_iter().map(|l| l.address)),
-            ))
+            Ok((listen, Vec::from_iter(controllers.into_iter().map(|l| l.address))))
         })?;
         own.extend(values.parse("peer.listen", |text| {
-            (!text.is_empty())
-                .then(|| text.parse::<Address>())
-                .transpose()
+            (!text.is_empty()).then(|| text.parse::<Address>()).transpose()
         })?);
         for address in &own {
-            warnings.push(format!(
-                "{address} is for other nodes, so a lone node does not open it"
-            ));
+            warnings.push(format!("{address} is for other nodes, so a lone node does not open it"));
         }
 
         let advertise = values.parse("advertised.listeners", |text| {
-            let Listeners {
-                clients,
-                controllers,
-            } = listeners(text)?;
+            let Listeners { clients, controllers } = listeners(text)?;
             own.extend(controllers.into_iter().map(|listener| listener.address));
             match at_most_one(clients)? {
-                Some(address) if address.is_wildcard() && !address.host.is_empty() => Err(format!(
-                    "clients cannot connect to {address}, so name this machine"
-                )),
+                Some(address) if address.is_wildcard() && !address.host.is_empty() => {
+                    Err(format!("clients cannot connect to {address}, so name this machine"))
+                }
                 address => Ok(address),
             }
         })?;
@@ -84,27 +71,17 @@ fn parse_listeners(
     controller_names: &str,
     protocols: &[(String, String)],
 ) -> Result<Listeners, String> {
-    let mut listeners = Listeners {
-        clients: Vec::new(),
-        controllers: Vec::new(),
-    };
+    let mut listeners = Listeners { clients: Vec::new(), controllers: Vec::new() };
     for item in items(text) {
-        let (name, address) = item
-            .split_once("://")
-            .ok_or_else(|| format!("{item:?} is not NAME://HOST:PORT"))?;
-        let listener = Listener {
-            name: name.to_uppercase(),
-            address: address.parse()?,
-        };
+        let (name, address) =
+            item.split_once("://").ok_or_else(|| format!("{item:?} is not NAME://HOST:PORT"))?;
+        let listener = Listener { name: name.to_uppercase(), address: address.parse()? };
         if items(controller_names).any(|controller| controller.eq_ignore_ascii_case(name)) {
             listeners.controllers.push(listener);
             continue;
         }
         let mapped = protocols.iter().rfind(|(name, _)| *name == listener.name);
-        match mapped
-            .map_or(&listener.name, |(_, protocol)| protocol)
-            .as_str()
-        {
+        match mapped.map_or(&listener.name, |(_, protocol)| protocol).as_str() {
             "PLAINTEXT" => listeners.clients.push(listener),
             protocol @ ("SSL" | "SASL_SSL" | "SASL_PLAINTEXT") => {
                 return Err(format!(
@@ -126,9 +103,7 @@ fn parse_listeners(
 fn at_most_one(mut clients: Vec<Listener>) -> Result<Option<Address>, String> {
     if clients.len() > 1 {
         let names = Vec::from_iter(clients.into_iter().map(|listener| listener.name)).join(", ");
-        return Err(format!(
-            "corelog has one listener for clients, so keep one of {names}"
-        ));
+        return Err(format!("corelog has one listener for clients, so keep one of {names}"));
     }
     Ok(clients.pop().map(|listener| listener.address))
 }
@@ -139,19 +114,15 @@ fn check_quorum(values: &Values, own: &[Address]) -> Result<(), SettingsError> {
     values.parse("process.roles", |text| {
         let has = |role| items(text).any(|item| item == role);
         let both = has("broker") && has("controller");
-        both.then_some(())
-            .ok_or_else(|| format!("{LONE}, so it must be broker,controller"))
+        both.then_some(()).ok_or_else(|| format!("{LONE}, so it must be broker,controller"))
     })?;
     values.parse("controller.quorum.voters", |text| {
         items(text).try_for_each(|voter| {
-            let (id, address) = voter
-                .split_once('@')
-                .ok_or_else(|| format!("{voter:?} is not ID@HOST:PORT"))?;
+            let (id, address) =
+                voter.split_once('@').ok_or_else(|| format!("{voter:?} is not ID@HOST:PORT"))?;
             address.parse::<Address>()?;
             let is_own = id.parse() == Ok(node_id.0);
-            is_own
-                .then_some(())
-                .ok_or_else(|| format!("{LONE}, so name only node {node_id}"))
+            is_own.then_some(()).ok_or_else(|| format!("{LONE}, so name only node {node_id}"))
         })
     })?;
     values.parse("controller.quorum.bootstrap.servers", |text| {

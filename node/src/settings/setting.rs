@@ -56,10 +56,7 @@ pub const fn node(
     default: &'static str,
     help: &'static str,
 ) -> Setting {
-    Setting {
-        scope: Scope::Node,
-        ..topic(name, kind, default, Effect::Applied, help)
-    }
+    Setting { scope: Scope::Node, ..topic(name, kind, default, Effect::Applied, help) }
 }
 
 pub const fn topic(
@@ -69,15 +66,7 @@ pub const fn topic(
     effect: Effect,
     help: &'static str,
 ) -> Setting {
-    Setting {
-        name,
-        kind,
-        default,
-        scope: Scope::Topic,
-        effect,
-        help,
-        synonyms: &[],
-    }
+    Setting { name, kind, default, scope: Scope::Topic, effect, help, synonyms: &[] }
 }
 
 impl Setting {

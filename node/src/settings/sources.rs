@@ -48,21 +48,13 @@ impl fmt::Display for Origin {
 
 /// Reads a Java properties file, in UTF-8 unless a byte-order mark says otherwise.
 pub fn read_file(path: &Path) -> Result<Vec<Given>, SettingsError> {
-    let unreadable = |cause: String| SettingsError::File {
-        path: path.to_owned(),
-        cause,
-    };
+    let unreadable = |cause: String| SettingsError::File { path: path.to_owned(), cause };
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| {
-            file.take(MAX_CONFIG_FILE_BYTES as u64 + 1)
-                .read_to_end(&mut bytes)
-        })
+        .and_then(|file| file.take(MAX_CONFIG_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(error.to_string()))?;
     if bytes.len() > MAX_CONFIG_FILE_BYTES {
-        return Err(unreadable(format!(
-            "it is larger than {MAX_CONFIG_FILE_BYTES} bytes"
-        )));
+        return Err(unreadable(format!("it is larger than {MAX_CONFIG_FILE_BYTES} bytes")));
     }
     let mut given = Vec::new();
     for line in PropertiesIter::new_with_encoding(&bytes[..], encoding_rs::UTF_8) {
@@ -72,19 +64,10 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>, SettingsError> {
             // Passing over a line such as this could pass over a setting that it hides.
             if let Some(odd) = name.chars().find(|c| !c.is_ascii_graphic()) {
                 let code = u32::from(odd);
-                return Err(unreadable(format!(
-                    "the name on line {number} holds U+{code:04X}"
-                )));
+                return Err(unreadable(format!("the name on line {number} holds U+{code:04X}")));
             }
-            let origin = Origin::File {
-                path: path.to_owned(),
-                line: number,
-            };
-            given.push(Given {
-                name,
-                value,
-                origin,
-            });
+            let origin = Origin::File { path: path.to_owned(), line: number };
+            given.push(Given { name, value, origin });
         }
     }
     Ok(given)

@@ -93,12 +93,7 @@ pub static TABLE: &[Setting] = &[
         "One shard is pinned to each CPU listed, and a CPU may be listed twice. By default, as \
          many CPUs as the affinity mask and the cgroup's quota allow. Flag: `--cores`.",
     ),
-    node(
-        "broker.rack",
-        Text("text"),
-        "",
-        "The rack that clients are told.",
-    ),
+    node("broker.rack", Text("text"), "", "The rack that clients are told."),
     node(
         "auto.create.topics.enable",
         Bool,
@@ -118,12 +113,7 @@ pub static TABLE: &[Setting] = &[
         "The replicas of a topic that is created without a factor. A lone node refuses such a \
          topic if this is above 1.",
     ),
-    node(
-        "delete.topic.enable",
-        Bool,
-        "true",
-        "Allow topics to be deleted.",
-    ),
+    node("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
     node(
         "socket.request.max.bytes",
         Int(1, INT),
@@ -136,12 +126,7 @@ pub static TABLE: &[Setting] = &[
         "57671680",
         "The most record bytes in the answer to a fetch, unless its first batch is larger.",
     ),
-    node(
-        "max.connections",
-        Int(0, INT),
-        "2147483647",
-        "The most client connections at one time.",
-    ),
+    node("max.connections", Int(0, INT), "2147483647", "The most client connections at one time."),
     node(
         "connections.max.idle.ms",
         IntOrMinusOne(1, LONG),
@@ -168,12 +153,7 @@ pub static TABLE: &[Setting] = &[
         "The recent records that each shard keeps in memory for fetches. -1 takes a share of \
          `memory.bytes`.",
     ),
-    node(
-        "journal.bytes",
-        Int(MIB, 1024 * MIB),
-        "134217728",
-        "The size of each shard's journal.",
-    ),
+    node("journal.bytes", Int(MIB, 1024 * MIB), "134217728", "The size of each shard's journal."),
     node(
         "journal.crossover.bytes",
         Int(4096, 2 * MIB),
@@ -213,17 +193,8 @@ pub static TABLE: &[Setting] = &[
         "Begin a new segment at this size.",
     )
     .with_synonyms(&[Name::of("log.segment.bytes")]),
-    topic(
-        "segment.ms",
-        Int(1, LONG),
-        "604800000",
-        Applied,
-        "Begin a new segment at this age.",
-    )
-    .with_synonyms(&[
-        Name::of("log.roll.ms"),
-        Name::scaled("log.roll.hours", HOUR_MS),
-    ]),
+    topic("segment.ms", Int(1, LONG), "604800000", Applied, "Begin a new segment at this age.")
+        .with_synonyms(&[Name::of("log.roll.ms"), Name::scaled("log.roll.hours", HOUR_MS)]),
     topic(
         "max.message.bytes",
         Int(0, INT),
@@ -388,17 +359,11 @@ pub static TABLE: &[Setting] = &[
         "The node sizes its own indexes.",
     )
     .with_synonyms(&[Name::of("log.index.size.max.bytes")]),
-    topic(
-        "segment.jitter.ms",
-        Int(0, LONG),
-        "0",
-        Meaningless,
-        "Segments roll without jitter.",
-    )
-    .with_synonyms(&[
-        Name::of("log.roll.jitter.ms"),
-        Name::scaled("log.roll.jitter.hours", HOUR_MS),
-    ]),
+    topic("segment.jitter.ms", Int(0, LONG), "0", Meaningless, "Segments roll without jitter.")
+        .with_synonyms(&[
+            Name::of("log.roll.jitter.ms"),
+            Name::scaled("log.roll.jitter.hours", HOUR_MS),
+        ]),
     topic(
         "preallocate",
         Bool,
@@ -429,45 +394,15 @@ pub static TABLE: &[Setting] = &[
         Meaningless,
         "A lone node does not replicate.",
     ),
-    topic(
-        "local.retention.ms",
-        Int(-2, LONG),
-        "-2",
-        Meaningless,
-        "There is no tiered storage.",
-    )
-    .with_synonyms(&[Name::of("log.local.retention.ms")]),
-    topic(
-        "local.retention.bytes",
-        Int(-2, LONG),
-        "-2",
-        Meaningless,
-        "There is no tiered storage.",
-    )
-    .with_synonyms(&[Name::of("log.local.retention.bytes")]),
-    topic(
-        "remote.copy.lag.ms",
-        Int(-1, LONG),
-        "0",
-        Meaningless,
-        "There is no tiered storage.",
-    )
-    .with_synonyms(&[Name::of("log.remote.copy.lag.ms")]),
-    topic(
-        "remote.copy.lag.bytes",
-        Int(-1, LONG),
-        "-1",
-        Meaningless,
-        "There is no tiered storage.",
-    )
-    .with_synonyms(&[Name::of("log.remote.copy.lag.bytes")]),
-    topic(
-        "remote.log.copy.disable",
-        Bool,
-        "false",
-        Meaningless,
-        "There is no tiered storage.",
-    ),
+    topic("local.retention.ms", Int(-2, LONG), "-2", Meaningless, "There is no tiered storage.")
+        .with_synonyms(&[Name::of("log.local.retention.ms")]),
+    topic("local.retention.bytes", Int(-2, LONG), "-2", Meaningless, "There is no tiered storage.")
+        .with_synonyms(&[Name::of("log.local.retention.bytes")]),
+    topic("remote.copy.lag.ms", Int(-1, LONG), "0", Meaningless, "There is no tiered storage.")
+        .with_synonyms(&[Name::of("log.remote.copy.lag.ms")]),
+    topic("remote.copy.lag.bytes", Int(-1, LONG), "-1", Meaningless, "There is no tiered storage.")
+        .with_synonyms(&[Name::of("log.remote.copy.lag.bytes")]),
+    topic("remote.log.copy.disable", Bool, "false", Meaningless, "There is no tiered storage."),
     topic(
         "remote.log.delete.on.disable",
         Bool,
@@ -482,13 +417,7 @@ pub static TABLE: &[Setting] = &[
         Meaningless,
         "There are no share groups.",
     ),
-    topic(
-        "remote.storage.enable",
-        Bool,
-        "false",
-        DefaultOnly,
-        "There is no tiered storage.",
-    ),
+    topic("remote.storage.enable", Bool, "false", DefaultOnly, "There is no tiered storage."),
     topic(
         "max.decompressed.message.bytes",
         Int(1, 2_147_483_639),

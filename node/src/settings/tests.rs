@@ -42,25 +42,15 @@ fn file(contents: impl AsRef<[u8]>) -> Result<Vec<Given>, SettingsError> {
 }
 
 fn refusal(contents: &str) -> String {
-    file(contents)
-        .and_then(Settings::new)
-        .expect_err(contents)
-        .to_string()
+    file(contents).and_then(Settings::new).expect_err(contents).to_string()
 }
 
 #[test]
 fn every_default_is_valid_and_every_name_is_unique() {
     let mut names = BTreeSet::new();
     for setting in TABLE {
-        assert_eq!(
-            setting.check(setting.default).as_deref(),
-            Ok(setting.default)
-        );
-        assert!(
-            setting.node_names().all(|name| names.insert(name.text)),
-            "{}",
-            setting.name
-        );
+        assert_eq!(setting.check(setting.default).as_deref(), Ok(setting.default));
+        assert!(setting.node_names().all(|name| names.insert(name.text)), "{}", setting.name);
     }
     let settings = Settings::new(Vec::new()).unwrap();
     assert_eq!(settings.warnings, [""; 0]);
@@ -71,13 +61,7 @@ fn every_default_is_valid_and_every_name_is_unique() {
 #[test]
 fn kafkas_sample_loads_and_what_it_cannot_do_is_named_once() {
     let settings = Settings::new(file(KAFKA_SAMPLE).unwrap()).unwrap();
-    assert_eq!(
-        settings.listen,
-        Address {
-            host: String::new(),
-            port: 9092
-        }
-    );
+    assert_eq!(settings.listen, Address { host: String::new(), port: 9092 });
     assert_eq!(settings.advertise.unwrap().to_string(), "localhost:9092");
     let log = settings.warnings.join("\n");
     for name in ["num.io.threads", "log.retention.hours", ":9093"] {
@@ -89,36 +73,24 @@ fn kafkas_sample_loads_and_what_it_cannot_do_is_named_once() {
 #[test]
 fn a_file_means_the_same_however_it_was_saved() {
     let plain = "num.partitions=7\nlog.dirs=/données\ndelete.topic.enable=false\n";
-    let utf16 = format!("\u{feff}{plain}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for contents in [
         plain.replace('\n', "\r\n").into_bytes(),
         plain.replace('\n', " \t\n\n").into_bytes(),
-        plain
-            .replace('=', " : ")
-            .replace("false", "FALSE")
-            .into_bytes(),
+        plain.replace('=', " : ").replace("false", "FALSE").into_bytes(),
         format!("\u{feff}{}", plain.trim_end()).into_bytes(),
         utf16,
     ] {
         let settings = Settings::new(file(contents).unwrap()).unwrap();
-        assert_eq!(
-            (settings.num_partitions, settings.delete_topic_enable),
-            (7, false)
-        );
+        assert_eq!((settings.num_partitions, settings.delete_topic_enable), (7, false));
         assert_eq!(settings.data_dir, PathBuf::from("/données"));
     }
 }
 
 #[test]
 fn flags_beat_set_which_beats_the_file_under_any_name() {
-    let given = |name: &str, value: &str, origin| Given {
-        name: name.into(),
-        value: value.into(),
-        origin,
-    };
+    let given =
+        |name: &str, value: &str, origin| Given { name: name.into(), value: value.into(), origin };
     let mut all = vec![
         given("node.id", "3", Origin::Flag("--node-id")),
         given("node.id", "2", Origin::Set),
@@ -134,10 +106,7 @@ fn flags_beat_set_which_beats_the_file_under_any_name() {
 fn a_bad_value_is_reported_with_its_line_and_cause() {
     for (line, cause) in [
         ("num.partitions=many", "a whole number from 1 to 10000"),
-        (
-            "memory.bytes=1000",
-            "-1, or a whole number of 33554432 or more",
-        ),
+        ("memory.bytes=1000", "-1, or a whole number of 33554432 or more"),
         ("fetch.splice.enable=yes", "true or false"),
         ("log.cleanup.policy=Compact", "compact, delete"),
         ("log.dirs=\"/data\"", "quotes"),
@@ -145,19 +114,13 @@ fn a_bad_value_is_reported_with_its_line_and_cause() {
         ("listeners=localhost:9092", "NAME://HOST:PORT"),
         ("listeners=PLAINTEXT://localhost:99999", "HOST:PORT"),
         ("listeners=INSIDE://:9092", "no known protocol"),
-        (
-            "advertised.listeners=PLAINTEXT://0.0.0.0:9092",
-            "clients cannot connect",
-        ),
+        ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
         ("cores=3-1", "range"),
         ("cores=0-99999999999", "at most"),
         ("node.id\u{a0}=1", "U+00A0"),
     ] {
         let message = refusal(&format!("# first\n{line}\n"));
-        assert!(
-            message.contains("line 2") && message.contains(cause),
-            "{message}"
-        );
+        assert!(message.contains("line 2") && message.contains(cause), "{message}");
     }
 }
 
@@ -174,21 +137,12 @@ fn a_safety_setting_that_would_not_work_stops_the_start() {
         ("log.dirs=/a,/b", "one directory"),
         ("process.roles=broker", "lone node"),
         ("controller.quorum.voters=1@a:9093,2@b:9093", "lone node"),
-        (
-            "controller.quorum.bootstrap.servers=other:9093",
-            "lone node",
-        ),
+        ("controller.quorum.bootstrap.servers=other:9093", "lone node"),
     ] {
         let message = refusal(contents);
-        assert!(
-            message.contains(cause) && !message.contains("secret"),
-            "{message}"
-        );
+        assert!(message.contains(cause) && !message.contains("secret"), "{message}");
     }
-    let off = [
-        ("authorizer.class.name", ""),
-        ("security.inter.broker.protocol", "plaintext"),
-    ];
+    let off = [("authorizer.class.name", ""), ("security.inter.broker.protocol", "plaintext")];
     assert!(Settings::from_pairs(&off).is_ok());
 }
 
@@ -197,16 +151,10 @@ fn doubtful_settings_are_warned_about() {
     for (pair, warning) in [
         (("num.partition", "3"), "the nearest is num.partitions"),
         (("segment.bytes", "2000000"), "set log.segment.bytes"),
-        (
-            ("log.flush.interval.messages", "2"),
-            "a crash can lose them",
-        ),
+        (("log.flush.interval.messages", "2"), "a crash can lose them"),
     ] {
         let warnings = Settings::from_pairs(&[pair]).unwrap().warnings;
-        assert!(
-            warnings.len() == 1 && warnings[0].contains(warning),
-            "{warnings:?}"
-        );
+        assert!(warnings.len() == 1 && warnings[0].contains(warning), "{warnings:?}");
     }
 }
 
@@ -220,10 +168,7 @@ fn cores_may_repeat() {
 fn a_topics_own_value_beats_the_nodes_and_each_tells_its_source() {
     let node = [("message.max.bytes", "5"), ("log.retention.hours", "-1")];
     let settings = Settings::from_pairs(&node).unwrap();
-    let own = [
-        ("max.message.bytes", Some(" 9 ")),
-        ("cleanup.policy", Some("delete, compact")),
-    ];
+    let own = [("max.message.bytes", Some(" 9 ")), ("cleanup.policy", Some("delete, compact"))];
     let overrides = check_topic_settings(own).unwrap();
     let topic = settings.topic(&overrides);
     assert_eq!((topic.max_message_bytes, topic.compacted), (9, true));
@@ -240,10 +185,7 @@ fn a_bad_topic_setting_is_refused_with_its_cause() {
         (("retention.ms", None), "null"),
         (("segment.bytes", Some("1000")), "from 1048576"),
         (("min.cleanable.dirty.ratio", Some("NaN")), "from 0 to 1"),
-        (
-            ("leader.replication.throttled.replicas", Some("0-1")),
-            "PARTITION:NODE",
-        ),
+        (("leader.replication.throttled.replicas", Some("0-1")), "PARTITION:NODE"),
         (("remote.storage.enable", Some("true")), "only false"),
     ] {
         let message = check_topic_settings([setting]).unwrap_err();

@@ -86,9 +86,7 @@ pub fn check_topic_settings<'a>(
         let Some(setting) = topic_rows().find(|setting| setting.name == name) else {
             let (_, nearest) = nearest(name, topic_rows().map(|setting| setting.name));
             let name = excerpt(name);
-            return Err(format!(
-                "{name} is not a topic setting; the nearest is {nearest}."
-            ));
+            return Err(format!("{name} is not a topic setting; the nearest is {nearest}."));
         };
         let value = value.ok_or_else(|| format!("{name} cannot be null."))?;
         match setting.check(value) {
@@ -115,11 +113,7 @@ pub fn warn_about_topics<'a>(topics: impl Iterator<Item = &'a Topic>) {
         }
     }
     for ((name, concern), (first, count)) in users {
-        let others = if count > 1 {
-            format!(" and {} more", count - 1)
-        } else {
-            String::new()
-        };
+        let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
         warn!("{concern}: {name} of topic {first}{others}");
     }
 }

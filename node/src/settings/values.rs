@@ -49,9 +49,7 @@ impl Values {
         }
         if !ignored.is_empty() {
             let names = ignored.join(", ");
-            warnings.push(format!(
-                "these Kafka settings have no effect in corelog: {names}"
-            ));
+            warnings.push(format!("these Kafka settings have no effect in corelog: {names}"));
         }
         if !not_yet.is_empty() {
             warnings.push(format!("{}: {}", super::NOT_YET, not_yet.join(", ")));
@@ -69,9 +67,7 @@ impl Values {
 
     /// The value in a type that the table's range guarantees it fits.
     pub fn get<T: FromStr<Err: Debug>>(&self, name: &str) -> T {
-        self.text(name)
-            .parse()
-            .expect("the table checked the value")
+        self.text(name).parse().expect("the table checked the value")
     }
 
     /// Takes a value apart. A problem is reported with the place where the value was given.
@@ -102,9 +98,7 @@ fn strongest_by_name(mut given: Vec<Given>, warnings: &mut Vec<String>) -> BTree
             && earlier.value.trim() != later.value.trim()
         {
             let Given { name, origin, .. } = &later;
-            warnings.push(format!(
-                "{name} is set more than once; the value at {origin} is used"
-            ));
+            warnings.push(format!("{name} is set more than once; the value at {origin} is used"));
         }
         by_name.insert(later.name.clone(), later);
     }
@@ -116,26 +110,14 @@ fn claim(
     setting: &Setting,
     unclaimed: &mut BTreeMap<String, Given>,
 ) -> Result<Value, SettingsError> {
-    let mut best = Value {
-        text: setting.default.to_owned(),
-        given: None,
-    };
+    let mut best = Value { text: setting.default.to_owned(), given: None };
     for name in setting.node_names() {
         let Some(given) = unclaimed.remove(name.text) else {
             continue;
         };
-        let text = setting
-            .check(&given.value)
-            .map_err(|problem| invalid(&given, problem))?;
-        if best
-            .given
-            .as_ref()
-            .is_none_or(|best| given.origin.rank() > best.origin.rank())
-        {
-            best = Value {
-                text: in_base_unit(text, name),
-                given: Some(given),
-            };
+        let text = setting.check(&given.value).map_err(|problem| invalid(&given, problem))?;
+        if best.given.as_ref().is_none_or(|best| given.origin.rank() > best.origin.rank()) {
+            best = Value { text: in_base_unit(text, name), given: Some(given) };
         }
     }
     Ok(best)
@@ -162,34 +144,21 @@ fn refuse_if_unsupported(name: &str, given: &Given) -> Result<(), SettingsError>
 
 fn describe_unknown(given: &Given) -> Result<String, SettingsError> {
     let Given { name, origin, .. } = given;
-    if let Some(setting) = TABLE
-        .iter()
-        .find(|s| s.scope == Scope::Topic && s.name == name)
-    {
+    if let Some(setting) = TABLE.iter().find(|s| s.scope == Scope::Topic && s.name == name) {
         let advice = match setting.synonyms.first() {
             Some(synonym) => format!("set {} to change it for every topic", synonym.text),
             None => "give it when the topic is created".to_owned(),
         };
-        return Ok(format!(
-            "{name} ({origin}) is a topic setting, and is ignored here; {advice}"
-        ));
+        return Ok(format!("{name} ({origin}) is a topic setting, and is ignored here; {advice}"));
     }
-    let ours = TABLE
-        .iter()
-        .flat_map(Setting::node_names)
-        .map(|name| name.text);
-    let kafkas = foreign::IGNORED
-        .iter()
-        .copied()
-        .chain(foreign::unsupported_names());
+    let ours = TABLE.iter().flat_map(Setting::node_names).map(|name| name.text);
+    let kafkas = foreign::IGNORED.iter().copied().chain(foreign::unsupported_names());
     let (edits, nearest) = nearest(name, ours.chain(kafkas.filter(|name| !name.ends_with('.'))));
     refuse_if_unsupported(&name.to_lowercase(), given)?;
     if edits <= MISSPELLING_EDITS {
         refuse_if_unsupported(nearest, given)?;
     }
-    Ok(format!(
-        "{name} ({origin}) is not a setting, and is ignored; the nearest is {nearest}"
-    ))
+    Ok(format!("{name} ({origin}) is not a setting, and is ignored; the nearest is {nearest}"))
 }
 
 fn invalid(given: &Given, problem: String) -> SettingsError {

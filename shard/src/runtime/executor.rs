@@ -1,6 +1,7 @@
 //! Starts a shard's executor, and offers its tasks and timers as plain functions.
 
 use std::io;
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -28,7 +29,8 @@ pub fn start_shard<F: Future<Output = ()>>(
     main: impl FnOnce() -> F + Send + 'static,
 ) -> io::Result<JoinHandle<io::Result<()>>> {
     let beat = beat.clone();
-    thread::Builder::new().name(name).spawn(move || {
+    let (is_made, made) = mpsc::channel();
+    let thread = thread::Builder::new().name(name).spawn(move || {
         let same_cpu = CpuSet::online()?.filter(|location| location.cpu == cpu);
         let executor = LocalExecutorBuilder::new(Placement::Fixed(cpu))
             .preempt_timer(PREEMPT_AFTER)
@@ -36,12 +38,17 @@ pub fn start_shard<F: Future<Output = ()>>(
             .io_memory(0)
             .blocking_thread_pool_placement(PoolPlacement::Fenced(BLOCKING_THREADS, same_cpu))
             .make()?;
+        is_made.send(()).expect("the starter waits");
         executor.run(async {
             spawn(beat.attach());
             main().await;
         });
         Ok(())
-    })
+    })?;
+    match made.recv() {
+        Ok(()) => Ok(thread),
+        Err(_) => Err(thread.join().expect("no panic").expect_err("it made no executor")),
+    }
 }
 
 pub fn spawn(task: impl Future<Output = ()> + 'static) {

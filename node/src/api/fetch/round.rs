@@ -1,0 +1,198 @@
+//! One look at a fetch's partitions: every owner reads its share at once, and the results are then
+//! cut to the fetch's limit in the order of the request.
+
+use std::rc::Rc;
+use std::sync::{Arc, Weak};
+
+use bytes::Bytes;
+use corelog_shard::runtime::{self, Pipe, SpliceFile};
+use corelog_shard::{Bounds, Oversize, Read, ReadError, Transfer};
+use corelog_wire::batch::BatchHeader;
+use corelog_wire::{LeaderEpoch, Offset};
+use kafka_protocol::ResponseError;
+
+use super::session::{Session, TopicKey, Turn, Watcher};
+use crate::api::offset_for_leader_epoch::end_of_epoch;
+use crate::api::read_error_code;
+use crate::server::Shard;
+use crate::server::routes::Target;
+use crate::server::shards::ByOwner;
+
+pub enum Start {
+    /// At the client's offset.
+    Asked,
+    /// After the records that this fetch has counted already.
+    After(Offset),
+}
+
+pub enum Outcome {
+    Records {
+        bounds: Bounds,
+        memory: Vec<Bytes>,
+        file: Option<Arc<SpliceFile>>,
+        next: Offset,
+    },
+    /// The client has records of this epoch beyond its end here.
+    Diverged {
+        bounds: Bounds,
+        epoch: LeaderEpoch,
+        end: Offset,
+    },
+    Failed(ResponseError),
+}
+
+impl Outcome {
+    pub fn bytes(&self) -> usize {
+        let Outcome::Records { memory, file, .. } = self else { return 0 };
+        memory.iter().map(Bytes::len).sum::<usize>() + file.as_ref().map_or(0, |file| file.len)
+    }
+
+    /// Whether all was read, so that the owner will tell of anything new.
+    pub fn is_caught_up(&self) -> bool {
+        matches!(self, Outcome::Records { bounds, next, .. } if *next >= bounds.high_watermark)
+    }
+
+    pub fn let_go(&mut self) {
+        if let Outcome::Records { memory, file, .. } = self {
+            (*memory, *file) = (Vec::new(), None);
+        }
+    }
+
+    /// Keeps the leading batches that fit `max_bytes`. They were read from `start`.
+    fn cut(&mut self, start: Offset, mut max_bytes: usize) {
+        let Outcome::Records { memory, file, next, .. } = self else { return };
+        (*file, *next) = (None, start);
+        for (count, slice) in memory.iter_mut().enumerate() {
+            let mut kept = 0;
+            while let Ok(header) = BatchHeader::parse(&slice[kept..])
+                && header.size_bytes <= max_bytes
+            {
+                (kept, max_bytes, *next) =
+                    (kept + header.size_bytes, max_bytes - header.size_bytes, header.end_offset());
+            }
+            if kept < slice.len() {
+                slice.truncate(kept);
+                memory.truncate(count + usize::from(kept > 0));
+                return;
+            }
+        }
+    }
+}
+
+struct Look {
+    target: Target,
+    offset: Offset,
+    max_bytes: usize,
+    last_fetched_epoch: LeaderEpoch,
+    watcher: Weak<Watcher>,
+}
+
+/// Returns an outcome for each of `starts`, and the pipe for those that are files.
+pub async fn read(
+    shard: &Rc<Shard>,
+    session: &mut Session,
+    starts: Vec<(Turn, Start)>,
+    max_bytes: usize,
+) -> (Vec<(Turn, Outcome)>, Option<Pipe>) {
+    let (routes, mut looks) = (shard.routes(), ByOwner::default());
+    let (mut outcomes, mut asked) =
+        (Vec::with_capacity(starts.len()), Vec::with_capacity(starts.len()));
+    for (place, (turn, start)) in starts.into_iter().enumerate() {
+        let watcher = Arc::downgrade(session.watcher(turn));
+        let slot = session.slot(turn);
+        let (offset, last_fetched_epoch) = match start {
+            Start::Asked => (slot.offset, LeaderEpoch(slot.last_fetched_epoch)),
+            Start::After(counted) => (counted, LeaderEpoch(-1)),
+        };
+        let route = match &slot.topic {
+            TopicKey::Name(name) => routes.by_name(name),
+            TopicKey::Id(id) => routes.by_id(*id),
+        };
+        let target =
+            route.and_then(|route| route.target_in_epoch(slot.index, slot.current_leader_epoch));
+        if let Ok(target) = target {
+            let look =
+                Look { target, offset, max_bytes: slot.max_bytes, last_fetched_epoch, watcher };
+            looks.push(target.owner, place, look);
+        }
+        outcomes.push((
+            turn,
+            Outcome::Failed(target.err().unwrap_or(ResponseError::UnknownServerError)),
+        ));
+        asked.push((offset, slot.max_bytes));
+    }
+    let pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
+    let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
+    for (place, outcome) in
+        looks.call(shard, move |owner, looks| read_share(owner, looks, max_bytes, transfer)).await
+    {
+        outcomes[place].1 = outcome;
+    }
+
+    let mut taken = 0;
+    for ((_, outcome), (start, partition_max_bytes)) in outcomes.iter_mut().zip(asked) {
+        let room = partition_max_bytes.min(max_bytes.saturating_sub(taken));
+        if taken > 0 && outcome.bytes() > room {
+            outcome.cut(start, room);
+        }
+        taken += outcome.bytes();
+    }
+    let has_files = outcomes
+        .iter()
+        .any(|(_, outcome)| matches!(outcome, Outcome::Records { file: Some(_), .. }));
+    (outcomes, pipe.filter(|_| has_files))
+}
+
+async fn read_share(
+    owner: Rc<Shard>,
+    looks: Vec<Look>,
+    max_bytes: usize,
+    transfer: Transfer,
+) -> Vec<Outcome> {
+    let (mut outcomes, mut taken) = (Vec::with_capacity(looks.len()), 0);
+    for look in looks {
+        let read = Read {
+            partition: look.target.id,
+            offset: look.offset,
+            max_bytes: look.max_bytes.min(max_bytes.saturating_sub(taken)),
+            // A batch that is larger than the limits must not block its consumer.
+            oversize: if taken == 0 { Oversize::Allow } else { Oversize::Refuse },
+            transfer,
+        };
+        let outcome = read_one(&owner, look, read).await;
+        let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(read_error_code(error)));
+        taken += outcome.bytes();
+        outcomes.push(outcome);
+        runtime::yield_if_needed().await;
+    }
+    outcomes
+}
+
+async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, ReadError> {
+    let store = &owner.store;
+    if look.last_fetched_epoch.0 >= 0 {
+        let bounds = store.bounds(read.partition)?;
+        let end = end_of_epoch(store, look.target, look.last_fetched_epoch)?;
+        let (epoch, end) =
+            end.filter(|_| read.offset >= bounds.log_start).ok_or(ReadError::OutOfRange)?;
+        if epoch < look.last_fetched_epoch || end < read.offset {
+            return Ok(Outcome::Diverged { bounds, epoch, end });
+        }
+    }
+    loop {
+        let records = store.read(read).await?;
+        let file = match records.file {
+            Some(range) => Some(owner.splice_files.open(range).await),
+            None => None,
+        };
+        if let Some(None) = file {
+            read.transfer = Transfer::Checked;
+            continue;
+        }
+        let (bounds, memory, next) = (records.bounds, records.memory, records.next);
+        if next >= bounds.high_watermark {
+            store.watch(read.partition, bounds.high_watermark, look.watcher);
+        }
+        return Ok(Outcome::Records { bounds, memory, file: file.flatten(), next });
+    }
+}

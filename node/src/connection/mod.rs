@@ -1,0 +1,186 @@
+//! One client's connection. Replies go in request order.
+//!
+//! Produces are handed to their owners as they arrive, and many wait for their syncs at once. Any
+//! other request runs alone, after those before it are answered, as it would in Kafka.
+
+mod frames;
+mod response;
+
+use std::cell::Cell;
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpStream};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use corelog_shard::runtime::{self, Socket};
+use corelog_wire::frame::FrameError;
+use futures_lite::FutureExt;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ApiKey;
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
+use tracing::{debug, warn};
+
+use self::frames::Frames;
+pub use self::response::{Part, Response};
+use crate::api::fetch::Session;
+use crate::api::produce::{self, Produce};
+use crate::api::{self, Request};
+use crate::limits::{MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, STALL_LIMIT};
+use crate::server::Shard;
+
+/// Why a connection is closed.
+#[derive(Debug, thiserror::Error)]
+pub enum Closing {
+    #[error("the client left")]
+    Left,
+    #[error("it was idle for longer than connections.max.idle.ms")]
+    Idle,
+    #[error("the node is stopping")]
+    Stopping,
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it ended in the middle of a frame")]
+    Truncated,
+    #[error("a frame of {bytes} bytes is outside the limit of {max_bytes} ({limit})")]
+    FrameSize { bytes: i32, max_bytes: usize, limit: &'static str },
+    #[error("{0}")]
+    Frame(#[from] FrameError),
+    #[error("{0:?} version {1} is not served")]
+    NotServed(ApiKey, i16),
+    #[error("a produce with acks=0 failed: {0}")]
+    Unacknowledged(ResponseError),
+    #[error("it held memory that others need, and stalled for {STALL_LIMIT:?}")]
+    Stalled,
+    #[error("cannot send from {path}: {error}")]
+    Splice { path: std::path::PathBuf, error: io::Error },
+}
+
+pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
+    let closing = match Socket::new(stream) {
+        Ok(socket) => {
+            let (in_flight, last_active) =
+                (Semaphore::new(MAX_PARTITIONS_IN_FLIGHT), Instant::now().into());
+            Connection { shard, socket, in_flight, last_active }.run().await
+        }
+        Err(error) => error.into(),
+    };
+    let is_ordinary = match &closing {
+        Closing::Io(error) => {
+            matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
+        }
+        other => matches!(other, Closing::Left | Closing::Idle | Closing::Stopping),
+    };
+    if is_ordinary {
+        debug!("closed the connection from {peer}: {closing}");
+    } else {
+        warn!("closed the connection from {peer}: {closing}");
+    }
+}
+
+struct Connection {
+    shard: Rc<Shard>,
+    socket: Socket,
+    /// A produce holds a share of this until it is answered, and any other request all of it.
+    in_flight: Semaphore,
+    last_active: Cell<Instant>,
+}
+
+type InFlight<'a> = (Produce, SemaphorePermit<'a>);
+
+impl Connection {
+    async fn run(&self) -> Closing {
+        let (started, waiting) = mpsc::unbounded_channel();
+        let Err(closing) =
+            self.answer_produces(waiting).or(self.take_requests(&started)).or(self.expire()).await;
+        closing
+    }
+
+    async fn take_requests<'a>(
+        &'a self,
+        started: &mpsc::UnboundedSender<InFlight<'a>>,
+    ) -> Result<Never, Closing> {
+        let (mut frames, mut session) = (Frames::new(&self.shard, &self.socket), None::<Session>);
+        loop {
+            let request = match frames.next().await {
+                Ok(_) if self.shard.is_stopping.get() => Err(Closing::Stopping),
+                frame => frame.and_then(Request::new),
+            };
+            self.last_active.set(Instant::now());
+            match request {
+                Ok(request) if request.api == ApiKey::Produce => {
+                    let produce = produce::start(&self.shard, request).await?;
+                    let least = MAX_PARTITIONS_IN_FLIGHT / MAX_PRODUCES_IN_FLIGHT;
+                    let share = self.admit(produce.partitions().max(least)).await;
+                    started.send((produce, share)).map_err(|_| Closing::Left)?;
+                }
+                other => {
+                    let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
+                    let response =
+                        api::answer(&self.shard, other?, &mut session, self.client_leaves())
+                            .await?;
+                    self.send(response).await?;
+                }
+            }
+            runtime::yield_if_needed().await;
+        }
+    }
+
+    async fn admit(&self, share: usize) -> SemaphorePermit<'_> {
+        let permit = self.in_flight.acquire_many(share.min(MAX_PARTITIONS_IN_FLIGHT) as u32);
+        permit.await.expect("never closed")
+    }
+
+    /// Sends the answers that one sync has decided with one system call.
+    async fn answer_produces(
+        &self,
+        mut waiting: mpsc::UnboundedReceiver<InFlight<'_>>,
+    ) -> Result<Never, Closing> {
+        let mut undecided = None;
+        loop {
+            let mut next = match undecided.take() {
+                None => waiting.recv().await,
+                known => known,
+            };
+            let (mut response, mut shares) = (Response::default(), Vec::new());
+            while let Some((produce, share)) =
+                next.take_if(|next| shares.is_empty() || next.0.is_decided())
+            {
+                response.parts.extend(produce.finish().await?.map(Part::Memory));
+                shares.push(share);
+                next = waiting.try_recv().ok();
+            }
+            undecided = next;
+            self.send(response).await?;
+        }
+    }
+
+    async fn send(&self, response: Response) -> Result<(), Closing> {
+        response.send(&self.shard, &self.socket).await?;
+        self.last_active.set(Instant::now());
+        Ok(())
+    }
+
+    /// Ends when the client has gone, unless it has sent another request.
+    async fn client_leaves(&self) -> Closing {
+        loop {
+            match self.socket.readable(1).await.and_then(|()| self.socket.has_ended()) {
+                Ok(None) => {}
+                Ok(Some(false)) => std::future::pending().await,
+                Ok(Some(true)) => return Closing::Left,
+                Err(error) => return error.into(),
+            }
+        }
+    }
+
+    async fn expire(&self) -> Result<Never, Closing> {
+        let max_idle = self.shard.context.settings.connections_max_idle;
+        loop {
+            match max_idle.saturating_sub(self.last_active.get().elapsed()) {
+                Duration::ZERO => return Err(Closing::Idle),
+                left => runtime::sleep(left).await,
+            }
+        }
+    }
+}
+
+enum Never {}

@@ -1,0 +1,95 @@
+//! Divides the node's memory, descriptors and disk among its shards, once, at the start.
+
+use std::path::Path;
+
+use corelog_shard::limits::REPLAY_BYTES;
+use corelog_shard::runtime::SHARD_DESCRIPTORS;
+use corelog_shard::{StoreConfig, Volume};
+use nix::sys::statvfs::statvfs;
+use tracing::{info, warn};
+
+use crate::host;
+use crate::limits::{
+    JOURNALS_DISK_DIVISOR, MAX_PIPES, MIN_DESCRIPTORS_PER_SHARD, MIN_JOURNAL_BYTES,
+    NODE_DESCRIPTORS,
+};
+use crate::settings::Settings;
+
+/// Every figure but the first two is for one shard.
+#[derive(Debug)]
+pub struct Plan {
+    pub cores: Vec<usize>,
+    pub max_connections: usize,
+    pub store: StoreConfig,
+    pub request_bytes: usize,
+    pub large_request_bytes: usize,
+    pub response_bytes: usize,
+    pub session_bytes: usize,
+    pub files: usize,
+    pub splice_files: usize,
+    pub pipes: usize,
+}
+
+impl Plan {
+    pub fn new(
+        settings: &Settings,
+        mut cores: Vec<usize>,
+        descriptors: u64,
+        data_dir: &Path,
+    ) -> nix::Result<Plan> {
+        let disk = statvfs(data_dir)?;
+        let spare_descriptors = (descriptors as usize).saturating_sub(NODE_DESCRIPTORS);
+        let advice = "raise the limit on open files (ulimit -n, or LimitNOFILE=)";
+        keep_at_most(&mut cores, spare_descriptors / MIN_DESCRIPTORS_PER_SHARD, advice);
+
+        let memory_bytes = host::memory_bytes(settings, cores.len());
+        let of_memory = memory_bytes / cores.len() as u64 / 4;
+        let of_disk =
+            disk.blocks() * disk.fragment_size() / JOURNALS_DISK_DIVISOR / cores.len() as u64;
+        let journal_bytes =
+            settings.journal_bytes.min(of_memory.min(of_disk).max(MIN_JOURNAL_BYTES));
+        if journal_bytes < settings.journal_bytes {
+            info!("each journal has {journal_bytes} bytes, to fit memory.bytes and the disk");
+        }
+        let new_journals = disk.blocks_available() * disk.fragment_size() / (2 * journal_bytes);
+        let advice = "the disk has no room for more journals: free space and restart";
+        keep_at_most(&mut cores, Volume::journals_in(data_dir) + new_journals as usize, advice);
+
+        let shards = cores.len();
+        let sixteenth = (memory_bytes / shards as u64 / 16) as usize;
+        let spare_descriptors = spare_descriptors.saturating_sub(shards * SHARD_DESCRIPTORS);
+        let file_descriptors = spare_descriptors / 2 / shards;
+        Ok(Plan {
+            cores,
+            max_connections: settings.max_connections.min(spare_descriptors / 2).max(1),
+            store: StoreConfig {
+                shard: 0,
+                shards,
+                journal_bytes,
+                crossover_bytes: settings.journal_crossover_bytes,
+                replay_bytes: REPLAY_BYTES,
+                tail_cache_bytes: settings
+                    .tail_cache_bytes
+                    .map_or(4 * sixteenth, |bytes| bytes as usize),
+                read_cache_bytes: 2 * sixteenth,
+                min_free_bytes: settings.disk_reserve_bytes,
+                producer_expiration: settings.producer_id_expiration,
+            },
+            request_bytes: 2 * sixteenth,
+            large_request_bytes: sixteenth,
+            response_bytes: 2 * sixteenth,
+            session_bytes: sixteenth,
+            files: file_descriptors / 4 * 3,
+            splice_files: file_descriptors / 8,
+            pipes: (file_descriptors / 16).min(MAX_PIPES),
+        })
+    }
+}
+
+fn keep_at_most(cores: &mut Vec<usize>, shards: usize, advice: &str) {
+    let shards = shards.max(1);
+    if shards < cores.len() {
+        warn!("running {shards} shards instead of {}: {advice}", cores.len());
+        cores.truncate(shards);
+    }
+}

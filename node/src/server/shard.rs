@@ -1,0 +1,142 @@
+//! One core's part of the node. It only owns its parts.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::error::Error;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use corelog_shard::disk::UringDisk;
+use corelog_shard::runtime::{self, Pipes, Ring, ShardScheduler, SpliceFiles};
+use corelog_shard::{StorageError, Store, StoreConfig, Volume, replay_journals};
+use corelog_wire::TopicId;
+use tokio::sync::{Barrier, Mutex};
+
+use super::Plan;
+use super::budget::{Budget, Gauge};
+use super::routes::Routes;
+use super::shards::{Mailboxes, ShardId};
+use crate::api::context::Context;
+use crate::control::Control;
+use crate::host::DataDir;
+use crate::limits::CHECKPOINT_READ_BYTES;
+use crate::settings::{Address, Settings};
+
+pub struct Shard {
+    pub id: ShardId,
+    pub context: Context,
+    pub store: Rc<Store>,
+    pub mailboxes: Mailboxes,
+    routes: RefCell<Arc<Routes>>,
+    pub requests: Budget,
+    /// Apart from the others, so that a slow sender of a huge frame delays only its like.
+    pub large_requests: Budget,
+    pub responses: Gauge,
+    pub sessions: Gauge,
+    pub pipes: Rc<Pipes>,
+    pub splice_files: SpliceFiles,
+    /// Held while a large batch is decompressed off the shard, which bounds that memory.
+    decompressing: Mutex<()>,
+    pub is_stopping: Cell<bool>,
+}
+
+/// What every shard starts from.
+pub(super) struct Launch {
+    pub settings: Arc<Settings>,
+    pub plan: Plan,
+    pub data_dir: Arc<DataDir>,
+    pub advertised: Address,
+    pub control: Control,
+    pub mailboxes: Mailboxes,
+    pub routes: Arc<Routes>,
+    pub deleted: BTreeSet<TopicId>,
+    pub replayed: Barrier,
+}
+
+#[derive(Default)]
+pub(super) struct Recovery {
+    pub read_bytes: u64,
+    pub bound_bytes: u64,
+}
+
+impl Shard {
+    pub(super) async fn open(
+        id: ShardId,
+        launch: &Launch,
+    ) -> Result<(Rc<Shard>, Recovery), Box<dyn Error>> {
+        let plan = &launch.plan;
+        let ring = Ring::start(plan.cores[id.0], launch.data_dir.lock_fd()).map_err(|error| {
+            format!(
+                "cannot set up io_uring: {error}; it needs Linux 5.15 and locked memory (ulimit -l)"
+            )
+        })?;
+        let disk = Box::new(UringDisk::new(ring.clone(), plan.files));
+        let volume = Volume::new(launch.data_dir.path(), disk, Rc::new(ShardScheduler));
+        let config = StoreConfig { shard: id.0, ..plan.store.clone() };
+        let replayed = replay_journals(&volume, &config, &launch.deleted).await.map_err(explain)?;
+        launch.replayed.wait().await;
+
+        let owned = launch.routes.owned_by(id);
+        let bound_bytes = replayed.read_bound_bytes + owned.len() as u64 * CHECKPOINT_READ_BYTES;
+        let store = Store::open(volume.clone(), config, replayed, owned).await.map_err(explain)?;
+        let (settings, image) = (launch.settings.clone(), launch.routes.image.clone());
+        let shard = Shard {
+            id,
+            context: Context::new(
+                settings,
+                launch.control.clone(),
+                launch.advertised.clone(),
+                image,
+            ),
+            store,
+            mailboxes: launch.mailboxes.clone(),
+            routes: RefCell::new(launch.routes.clone()),
+            requests: Budget::new(plan.request_bytes),
+            large_requests: Budget::new(plan.large_request_bytes),
+            responses: Gauge::new(plan.response_bytes),
+            sessions: Gauge::new(plan.session_bytes),
+            pipes: Pipes::new(ring.clone(), plan.pipes),
+            splice_files: SpliceFiles::new(ring, plan.splice_files),
+            decompressing: Mutex::new(()),
+            is_stopping: Cell::new(false),
+        };
+        Ok((Rc::new(shard), Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
+    }
+
+    pub fn routes(&self) -> Arc<Routes> {
+        self.routes.borrow().clone()
+    }
+
+    /// Runs work that may decompress a large batch on another thread, one at a time.
+    pub async fn decompress<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let _alone = self.decompressing.lock().await;
+        runtime::blocking(work).await
+    }
+
+    pub(super) fn set_routes(&self, routes: Arc<Routes>) {
+        self.context.set_image(routes.image.clone());
+        self.routes.replace(routes);
+    }
+
+    pub(super) async fn stop(self: Rc<Self>) {
+        self.is_stopping.set(true);
+        self.store.drain().await;
+    }
+}
+
+fn explain(error: StorageError) -> String {
+    match error {
+        StorageError::Io { .. } if error.is_full() => {
+            format!(
+                "cannot open the logs: {error}; free some space and start again, nothing is lost"
+            )
+        }
+        StorageError::Io { .. } => {
+            format!("cannot open the logs: {error}; check the disk and the file's permissions")
+        }
+        _ => error.to_string(),
+    }
+}
