@@ -21,6 +21,12 @@ impl StorageError {
         Self::Damaged { path: path.to_owned(), position, what: what.to_string() }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        let (Self::Io { path, .. } | Self::Damaged { path, .. } | Self::NewerFormat { path, .. }) =
+            self;
+        path
+    }
+
     pub(crate) fn is_missing(&self) -> bool {
         matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
     }

@@ -85,5 +85,11 @@ pub(crate) const RECOVERY_SPACE_ATTEMPTS: u32 = 20;
 pub(crate) const REPAIR_BACKOFF: (Duration, Duration) =
     (Duration::from_millis(100), Duration::from_secs(30));
 
+/// A fault that lasts, or that a client can repeat, is logged once in this time for each file.
+pub(crate) const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The files that one kind of fault is logged for in that time.
+pub(crate) const LOGGED_FILES: usize = 256;
+
 /// Free buffers that a thread keeps: a fresh page costs more to touch than to fill.
 pub const IDLE_BUFFER_BYTES: usize = 16 << 20;

@@ -79,13 +79,30 @@ pub(crate) struct FrameWrite {
     ring_end: u64,
 }
 
+/// A whole journal that does not have its name yet.
+pub(crate) struct Prepared {
+    unfinished: PathBuf,
+    path: PathBuf,
+    label: Label,
+}
+
+impl Prepared {
+    /// Returns once the file is durable under its name. After an error that name may be either
+    /// journal's, so neither can be used.
+    pub async fn install(self, volume: &Volume) -> Result<Journal, StorageError> {
+        volume.change(&self.unfinished, Change::RenameTo(self.path.clone())).await?;
+        volume.change(&volume.journals(), Change::SyncDirectory).await?;
+        Ok(Journal::resume(self.path, self.label, 0, 0))
+    }
+}
+
 impl Journal {
-    /// Returns once the new file is durable under its name.
-    pub async fn create(
+    /// Writes a new journal beside the one in use, which an error leaves as it is.
+    pub async fn prepare(
         volume: &Volume,
         number: usize,
         bytes: u64,
-    ) -> Result<Journal, StorageError> {
+    ) -> Result<Prepared, StorageError> {
         let path = volume.journal(number);
         let unfinished = path.with_extension("new");
         let file_bytes = align_down(bytes);
@@ -106,9 +123,7 @@ impl Journal {
             volume.change(&unfinished, Change::RemoveFile).await?;
             return Err(error);
         }
-        volume.change(&unfinished, Change::RenameTo(path.clone())).await?;
-        volume.change(&volume.journals(), Change::SyncDirectory).await?;
-        Ok(Journal::resume(path, label, 0, 0))
+        Ok(Prepared { unfinished, path, label })
     }
 
     /// The journal whose last frame has sequence `synced` and ends `ring_bytes` into the ring.

@@ -39,14 +39,21 @@ pub(crate) async fn open(volume: &Volume, path: &Path) -> Result<(Journal, Entri
             continue;
         }
         let FrameHeader { sequence, tail, .. } = head.header;
-        if let Some(torn) = found[..newer].iter().find(|torn| torn.header.previous > sequence) {
-            return Err(unattributable(path, torn.position));
-        }
+        check_torn(path, &found[..newer], sequence)?;
         let entries = follow(volume, path, &found[newer..], sequence, tail).await?;
         let journal = Journal::resume(path.to_owned(), label, sequence, head.end() - RING_START);
         return Ok((journal, entries));
     }
+    check_torn(path, &found, 0)?;
     Ok((Journal::resume(path.to_owned(), label, 0, 0), Entries::new()))
+}
+
+/// A torn frame may not know of a synced one after `head`, the newest that is intact.
+fn check_torn(path: &Path, torn: &[FoundFrame], head: u64) -> Result<(), StorageError> {
+    match torn.iter().find(|torn| torn.header.previous > head) {
+        Some(torn) => Err(unattributable(path, torn.position)),
+        None => Ok(()),
+    }
 }
 
 /// Reads the frames from `tail` to `head` of a journal in use. They must be synced and pinned.

@@ -167,6 +167,10 @@ impl SegmentView<'_> {
             Ok(()) => warn!("{cause}; the index was rebuilt from its segment"),
             Err(error) => warn!("{cause}; the rebuilt index could not be stored: {error}"),
         }
+        // If the file could not be stored, each other page would cost another scan.
+        for (number, marks) in marks.chunks(PAGE_MARKS).enumerate() {
+            self.pages.insert((self.partition, id, number), marks.into());
+        }
         Ok(marks.chunks(PAGE_MARKS).nth(number).expect("a page of paged marks").to_vec())
     }
 }

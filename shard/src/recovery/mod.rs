@@ -51,16 +51,24 @@ pub async fn replay_journals(
         // What is held for a partition is whole, while the journal may have only the end of it.
         let is_due =
             |id: PartitionId| !deleted.contains(&id.topic) && !paths.contains(&volume.held(id));
+        let has_failed = Cell::new(false);
         stream::iter(entries.into_iter().filter(|&(id, _)| is_due(id)).map(Ok))
             .try_for_each_concurrent(CONCURRENT_RECOVERIES, async |(id, entries)| {
                 match recover(files_of(volume, id), &entries).await {
                     Ok(_) => Ok(()),
                     Err(newer @ StorageError::NewerFormat { .. }) => Err(newer),
                     // The partition's owner meets the same error, and reports it.
-                    Err(_) => hold(volume, id, entries).await,
+                    Err(_) => {
+                        has_failed.set(true);
+                        hold(volume, id, entries).await
+                    }
                 }
             })
             .await?;
+        if has_failed.get() {
+            // The owner trusts the names that it finds, and it may be their sync that failed.
+            volume.change(volume.root(), Change::SyncAll).await?;
+        }
         journal.retire(volume).await?;
         if number == config.shard {
             replayed.own_journal = Some(journal);

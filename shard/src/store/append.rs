@@ -20,6 +20,14 @@ pub struct Append {
     pub rules: AppendRules,
 }
 
+impl Append {
+    /// A follower takes what its leader took, whatever the setting is now.
+    fn is_larger_than_segment(&self) -> bool {
+        matches!(self.placement, Placement::Next(_))
+            && self.batch.header.size_bytes as u64 > self.rules.segment_bytes
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Placement {
     /// As a leader: at the end of the log, in this epoch, if the producer's sequence allows.
@@ -131,7 +139,7 @@ impl Store {
                 ticket.answer(Err(error));
                 continue;
             }
-            if partition.queue.is_empty() && self.can_admit(&partition, &append, now_ms) {
+            if partition.queue.is_empty() && self.can_admit(&mut partition, &append, now_ms) {
                 partition.admit(append, ticket, now_ms);
             } else {
                 partition.queue.push_back(Queued::Append(append, ticket));
@@ -154,13 +162,18 @@ impl Store {
     /// Admits what has been waiting, and arranges the writes that the partition needs now.
     pub(super) fn advance(self: &Rc<Self>, shared: &PartitionRef) {
         let mut partition = shared.borrow_mut();
-        while let Some(Queued::Append(append, _)) = partition.queue.front() {
+        while let Some(next) = partition.queue.pop_front() {
             let now_ms = self.volume.scheduler.now_ms();
-            if !self.can_admit(&partition, append, now_ms) {
-                break;
-            }
-            if let Some(Queued::Append(append, ticket)) = partition.queue.pop_front() {
-                partition.admit(append, ticket, now_ms);
+            match next {
+                Queued::Append(append, ticket)
+                    if self.can_admit(&mut partition, &append, now_ms) =>
+                {
+                    partition.admit(append, ticket, now_ms);
+                }
+                waiting => {
+                    partition.queue.push_front(waiting);
+                    break;
+                }
             }
         }
         self.schedule(shared, &mut partition);
@@ -171,17 +184,20 @@ impl Store {
         self.schedule_writer(shared, partition);
     }
 
-    fn can_admit(&self, partition: &Partition, append: &Append, now_ms: i64) -> bool {
+    /// Whether the append that is next in line may enter now. Asks for a roll if it needs one.
+    fn can_admit(&self, partition: &mut Partition, append: &Append, now_ms: i64) -> bool {
+        partition.roll_wanted |= partition.must_roll_for(append, now_ms);
         !partition.reshaping
+            && !partition.roll_wanted
             && partition.pending_bytes() < self.flush_bytes
-            && !partition.must_roll_for(append, now_ms)
     }
 }
 
 impl Partition {
-    pub(super) fn must_roll_for(&self, append: &Append, now_ms: i64) -> bool {
+    fn must_roll_for(&self, append: &Append, now_ms: i64) -> bool {
         let (size, rules) = (self.log.end().position, &append.rules);
         size > 0
+            && !append.is_larger_than_segment()
             && (size + append.batch.header.size_bytes as u64 > rules.segment_bytes
                 || now_ms.saturating_sub(self.log.first_append_ms) > rules.segment_ms)
     }
@@ -193,16 +209,14 @@ impl Partition {
             Err(error) => return ticket.answer(Err(error)),
         };
         let bounds = self.bounds();
-        let (waiters, reached) = match self.replicated {
-            Some(_) if ack == Ack::Replicated => {
-                (&mut self.awaiting_replicas, bounds.high_watermark)
-            }
-            _ if ((end - bounds.durable_end).max(0) as u64) < flush_messages => {
-                (&mut self.awaiting_sync, end)
-            }
-            _ => (&mut self.awaiting_sync, bounds.durable_end),
+        let is_relaxed = ((end - bounds.durable_end).max(0) as u64) < flush_messages
+            && (ack == Ack::Synced || self.replicated.is_none());
+        // With no replica to wait for, the append still waits for any that joins before its sync.
+        let (waiters, reached) = match ack {
+            Ack::Replicated => (&mut self.awaiting_replicas, bounds.high_watermark),
+            Ack::Synced => (&mut self.awaiting_sync, bounds.durable_end),
         };
-        if end <= reached {
+        if is_relaxed || end <= reached {
             ticket.answer(Ok(appended));
         } else {
             // Only a retry can end before a batch that is waiting already.
@@ -213,13 +227,13 @@ impl Partition {
 
     /// Puts the batch in the log, or finds its original. Returns the offset after it.
     fn place(&mut self, append: Append, now_ms: i64) -> Result<(Offset, Appended), AppendError> {
-        let Append { mut batch, placement, rules, .. } = append;
+        if append.is_larger_than_segment() {
+            return Err(AppendError::LargerThanSegment);
+        }
+        let Append { mut batch, placement, .. } = append;
         let (header, log_start, log_end) =
             (&mut batch.header, self.log.start(), self.log.end().offset);
         if let Placement::Next(epoch) = placement {
-            if header.size_bytes as u64 > rules.segment_bytes {
-                return Err(AppendError::LargerThanSegment);
-            }
             if let Some(original) = self.log.producers.check(header, log_end)? {
                 let (base_offset, max_timestamp) = (original.base_offset, original.max_timestamp);
                 return Ok((

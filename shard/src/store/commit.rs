@@ -178,12 +178,10 @@ impl Store {
             let journal = self.journal.borrow();
             (journal.head, journal.file_bytes())
         };
-        if self.pins.borrow().is_empty() {
-            self.draining.set(false);
-        }
         let is_due = |pin: Cursor| {
             journal_is_full
-                || self.draining.get()
+                || self.space.is_full()
+                || pin.sequence < self.drain_before.get()
                 || head.ring_bytes - pin.ring_bytes > ring_bytes / 4 * 3
                 || head.committed_bytes - pin.committed_bytes > self.config.replay_bytes / 4 * 3
         };
@@ -198,8 +196,10 @@ impl Store {
         }
     }
 
+    /// Has all that is in the journal now checkpointed.
     pub(super) fn start_draining(&self) {
-        if !self.pins.borrow().is_empty() && !self.draining.replace(true) {
+        let head = self.journal.borrow().head.sequence;
+        if self.drain_before.replace(head) != head {
             self.wake_commit.notify_one();
         }
     }

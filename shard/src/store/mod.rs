@@ -9,6 +9,7 @@ mod repair;
 mod reshape;
 mod search;
 mod space;
+mod throttle;
 mod write_back;
 
 use std::cell::{Cell, RefCell};
@@ -27,8 +28,10 @@ use self::cache::Caches;
 pub use self::partition::{Bounds, Watch};
 use self::partition::{Health, Partition};
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
+use self::repair::Repairs;
 pub use self::search::Found;
 use self::space::Space;
+use self::throttle::Throttle;
 use crate::disk::Change;
 use crate::journal::{Cursor, Journal};
 use crate::limits::{BLOCK_BYTES, CONCURRENT_WRITES, STOP_WITHIN};
@@ -67,17 +70,18 @@ pub struct Store {
     ready: RefCell<VecDeque<PartitionRef>>,
     /// For each partition, the oldest frame that holds an entry which no checkpoint covers.
     pins: RefCell<BTreeMap<(Cursor, PartitionId), PartitionRef>>,
-    /// Whether everything is to be checkpointed: the shard is idle, stopping, or short of space.
-    draining: Cell<bool>,
+    /// Pins on frames before this sequence are to be checkpointed now: the shard was idle,
+    /// stopping, or short of space. Later pins wait for their turn as usual.
+    drain_before: Cell<u64>,
     seal_wanted: Cell<bool>,
     write_slots: Semaphore,
     caches: Caches,
     pages: PageCache,
     space: Space,
-    failed: RefCell<Vec<PartitionRef>>,
+    repairs: Repairs,
+    refused_reads: Throttle,
     wake_commit: Notify,
     wake_upkeep: Notify,
-    wake_repair: Notify,
     /// Tells all who wait that a frame or a partition's write has ended.
     progress: Notify,
 }
@@ -100,16 +104,16 @@ impl Store {
             journal: RefCell::new(journal),
             ready: RefCell::default(),
             pins: RefCell::default(),
-            draining: Cell::new(false),
+            drain_before: Cell::new(0),
             seal_wanted: Cell::new(false),
             write_slots: Semaphore::new(CONCURRENT_WRITES),
             caches: Caches::new(&config),
             pages: PageCache::default(),
             space: Space::default(),
-            failed: RefCell::default(),
+            repairs: Repairs::default(),
+            refused_reads: Throttle::default(),
             wake_commit: Notify::new(),
             wake_upkeep: Notify::new(),
-            wake_repair: Notify::new(),
             progress: Notify::new(),
             volume,
             config,
@@ -122,10 +126,11 @@ impl Store {
             }
         }
         store.volume.close_files();
-        store.find_reserve().await?;
+        store.find_reserve().await;
         store.spawn(store.clone().commit_for_ever());
         store.spawn(store.clone().keep_up_for_ever());
         store.spawn(store.clone().repair_for_ever());
+        store.spawn(store.clone().retry_for_ever());
         Ok(store)
     }
 
@@ -210,12 +215,12 @@ async fn journal_of_size(
         Some(old) if old.file_bytes().abs_diff(config.journal_bytes) < BLOCK_BYTES as u64 => {
             Ok(old)
         }
-        old => match (Journal::create(volume, config.shard, config.journal_bytes).await, old) {
+        old => match (Journal::prepare(volume, config.shard, config.journal_bytes).await, old) {
             (Err(error), Some(old)) if error.is_full() => {
                 warn!("{error}; keeping the journal of {} bytes", old.file_bytes());
                 Ok(old)
             }
-            (created, _) => created,
+            (prepared, _) => prepared?.install(volume).await,
         },
     }
 }

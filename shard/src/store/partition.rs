@@ -69,6 +69,8 @@ pub(super) struct Partition {
     /// The pin that the checkpoint under way will release.
     pub releasing: Option<Cursor>,
     pub checkpoint_wanted: bool,
+    /// Decided once, for the append at the head of the queue: the clock may step back.
+    pub roll_wanted: bool,
     pub is_ready: bool,
     /// Whether a task exists that writes this partition's files. There is never a second.
     pub has_writer: bool,
@@ -97,6 +99,7 @@ impl Partition {
             pin: None,
             releasing: None,
             checkpoint_wanted: false,
+            roll_wanted: false,
             is_ready: false,
             has_writer: false,
             writing: false,
@@ -126,6 +129,10 @@ impl Partition {
     /// Answers the appends and wakes the readers that the bounds, once `before`, now allow.
     pub fn on_bounds_moved(&mut self, before: Bounds) {
         let bounds = self.bounds();
+        // Readers hear first, so that a fetch which follows an acknowledgement finds the record.
+        if (bounds.log_start, bounds.high_watermark) != (before.log_start, before.high_watermark) {
+            self.wake_watchers();
+        }
         let reached = [
             (&mut self.awaiting_sync, bounds.durable_end),
             (&mut self.awaiting_replicas, bounds.high_watermark),
@@ -135,15 +142,15 @@ impl Partition {
                 waiters.pop_front().expect("just seen").succeed();
             }
         }
-        if (bounds.log_start, bounds.high_watermark) != (before.log_start, before.high_watermark) {
-            self.wake_watchers();
-        }
     }
 
     pub fn watch(&mut self, watcher: sync::Weak<dyn Watch>) {
         // Pruning only when the list would grow keeps the cost per watcher constant.
         if self.watchers.len() == self.watchers.capacity() {
             self.watchers.retain(|watcher| watcher.strong_count() > 0);
+            // A reader that polls an idle partition may bring the same watcher every time.
+            self.watchers.sort_unstable_by_key(|watcher| watcher.as_ptr().addr());
+            self.watchers.dedup_by(|a, b| a.ptr_eq(b));
             self.watchers.reserve(self.watchers.len());
         }
         self.watchers.push(watcher);

@@ -118,7 +118,7 @@ impl Store {
             };
             let result = Box::pin(self.read_disk(&shared, &read, &mut records)).await;
             if shared.borrow().is_still(generation) {
-                return result.map(|()| records).map_err(unreadable);
+                return result.map(|()| records).map_err(|cause| self.unreadable(cause));
             }
         }
     }
@@ -127,6 +127,14 @@ impl Store {
         let partition = self.partition(id).ok_or(ReadError::UnknownPartition)?;
         let health = partition.borrow().health;
         if health == Health::Online { Ok(partition) } else { Err(ReadError::Offline) }
+    }
+
+    /// Clients ask again at once, so each file's fault is logged only now and then.
+    pub(super) fn unreadable(&self, cause: StorageError) -> ReadError {
+        if self.refused_reads.allows(cause.path(), self.volume.scheduler.now_ms()) {
+            error!("a read was refused: {cause}");
+        }
+        ReadError::Unreadable
     }
 
     /// What a reader may use of the segment that holds `offset`.
@@ -179,7 +187,7 @@ impl Store {
     ) -> Result<bool, StorageError> {
         let number = view.last_where(0, |mark| mark.offset <= read.offset).await?;
         let floor = view.mark(number).await?;
-        let limit = view.bytes.file_bytes.min(floor.position + read.max_bytes as u64);
+        let limit = view.bytes.file_bytes.min(floor.position.saturating_add(read.max_bytes as u64));
         let high_watermark = records.bounds.high_watermark;
         let fits = |mark: &Mark| mark.position <= limit && mark.offset <= high_watermark;
         let to = view.mark(view.last_where(number, fits).await?).await?;
@@ -290,9 +298,4 @@ impl Records {
         let offsets = read.offset..self.bounds.high_watermark;
         self.next = tail::slice(chunks, offsets, (read.max_bytes, read.oversize), &mut self.memory);
     }
-}
-
-pub(super) fn unreadable(cause: StorageError) -> ReadError {
-    error!("a read was refused: {cause}");
-    ReadError::Unreadable
 }

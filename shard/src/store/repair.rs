@@ -1,17 +1,45 @@
 //! What follows an I/O error. The write is not tried again: the partition goes offline, forgets
 //! what it had in memory, and comes back only by the recovery that a start would give it.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
+use futures_util::{StreamExt, stream};
+use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
 use super::partition::Health;
+use super::throttle::Throttle;
 use super::{PartitionRef, Store};
 use crate::StorageError;
 use crate::disk::Change;
 use crate::journal::scan;
-use crate::limits::REPAIR_BACKOFF;
+use crate::limits::{CONCURRENT_RECOVERIES, REPAIR_BACKOFF};
 use crate::recovery;
+
+/// Two lines, each with its own pace: a partition that pins the journal stops the whole shard if it
+/// has to wait behind one whose files fail for good.
+#[derive(Default)]
+pub(super) struct Repairs {
+    /// These may still have entries in the journal.
+    failed: Line,
+    /// These have none, and have been tried before.
+    unrecovered: Line,
+    faults: Throttle,
+}
+
+#[derive(Default)]
+struct Line {
+    partitions: RefCell<Vec<PartitionRef>>,
+    wake: Notify,
+}
+
+impl Line {
+    fn push(&self, partition: &PartitionRef) {
+        self.partitions.borrow_mut().push(partition.clone());
+        self.wake.notify_one();
+    }
+}
 
 impl Store {
     pub(super) fn fail(&self, shared: &PartitionRef, cause: &StorageError) {
@@ -19,8 +47,7 @@ impl Store {
         if partition.is_online() {
             error!("partition {} is offline: {cause}", partition.id);
             partition.close(Health::Offline);
-            self.failed.borrow_mut().push(shared.clone());
-            self.wake_repair.notify_one();
+            self.repairs.failed.push(shared);
         }
     }
 
@@ -29,21 +56,29 @@ impl Store {
         in_frame: impl Iterator<Item = &PartitionRef>,
         cause: &StorageError,
     ) {
-        error!("a journal write failed: {cause}");
+        if self.may_log(cause) {
+            error!("a journal write failed: {cause}");
+        }
         in_frame.for_each(|partition| self.fail(partition, cause));
         self.volume.scheduler.sleep(REPAIR_BACKOFF.0).await;
     }
 
     pub(super) async fn repair_for_ever(self: Rc<Self>) {
+        self.serve(&self.repairs.failed).await;
+    }
+
+    pub(super) async fn retry_for_ever(self: Rc<Self>) {
+        self.serve(&self.repairs.unrecovered).await;
+    }
+
+    async fn serve(&self, line: &Line) {
         let mut backoff = REPAIR_BACKOFF.0;
         loop {
-            if self.failed.borrow().is_empty() {
-                backoff = REPAIR_BACKOFF.0;
-                self.wake_repair.notified().await;
+            while line.partitions.borrow().is_empty() {
+                line.wake.notified().await;
             }
             self.volume.scheduler.sleep(backoff).await;
-            backoff = REPAIR_BACKOFF.1.min(2 * backoff);
-            let mut failed = self.failed.take();
+            let mut failed = line.partitions.take();
             // A frame that failed may be intact on disk. Once a later one is synced no start will
             // use it, so what is recovered now is what a start would find.
             let last_begun = self.journal.borrow().head.sequence - 1;
@@ -52,37 +87,64 @@ impl Store {
             failed.retain(|partition| partition.borrow().health == Health::Offline);
 
             failed.iter().for_each(|partition| partition.borrow_mut().writing = true);
-            if let Err(error) = self.repair(&failed).await {
-                warn!("offline partitions cannot be recovered yet: {error}");
-                self.failed.borrow_mut().extend(failed.iter().cloned());
-            }
-            failed.iter().for_each(|partition| partition.borrow_mut().writing = false);
-            self.progress.notify_waiters();
+            let came_back = match self.prepare_recovery(&failed).await {
+                Ok(()) => {
+                    let load = |partition| self.load_again(partition);
+                    stream::iter(&failed).for_each_concurrent(CONCURRENT_RECOVERIES, load).await;
+                    // Only this line gets back those that failed again.
+                    std::ptr::eq(line, &self.repairs.unrecovered)
+                        && !line.partitions.borrow().is_empty()
+                }
+                Err(error) => {
+                    if self.may_log(&error) {
+                        warn!("offline partitions cannot be recovered yet: {error}");
+                    }
+                    for partition in &failed {
+                        self.put_down(partition);
+                        line.push(partition);
+                    }
+                    true
+                }
+            };
+            backoff = if came_back { REPAIR_BACKOFF.1.min(2 * backoff) } else { REPAIR_BACKOFF.0 };
         }
     }
 
-    async fn repair(&self, failed: &[PartitionRef]) -> Result<(), StorageError> {
+    async fn prepare_recovery(&self, failed: &[PartitionRef]) -> Result<(), StorageError> {
         self.volume.change(self.volume.root(), Change::SyncAll).await?;
-        self.move_out_of_journal(failed).await?;
-        for old in failed {
-            let id = old.borrow().id;
-            match recovery::load(&self.volume, id).await {
-                _ if old.borrow().health == Health::Deleted => {}
-                Ok(recovered) => {
-                    self.insert(id, recovered).borrow_mut().replicated = old.borrow().replicated;
-                    info!("partition {id} has been recovered from disk and is online");
-                }
-                Err(error @ StorageError::Io { .. }) => {
-                    warn!("partition {id} cannot be recovered yet: {error}");
-                    self.failed.borrow_mut().push(old.clone());
-                }
-                Err(damage) => error!(
-                    "partition {id} stays offline, with its files untouched: {damage}. Restore \
-                     the file and restart the node, or delete the topic"
-                ),
+        self.move_out_of_journal(failed).await
+    }
+
+    async fn load_again(&self, old: &PartitionRef) {
+        let id = old.borrow().id;
+        match recovery::load(&self.volume, id).await {
+            _ if old.borrow().health == Health::Deleted => {}
+            Ok(recovered) => {
+                self.insert(id, recovered).borrow_mut().replicated = old.borrow().replicated;
+                info!("partition {id} has been recovered from disk and is online");
             }
+            Err(error @ StorageError::Io { .. }) => {
+                if self.may_log(&error) {
+                    warn!("partition {id} cannot be recovered yet: {error}");
+                }
+                self.repairs.unrecovered.push(old);
+            }
+            Err(damage) => error!(
+                "partition {id} stays offline, with its files untouched: {damage}. Restore the \
+                 file and restart the node, or delete the topic"
+            ),
         }
-        Ok(())
+        self.put_down(old);
+    }
+
+    /// Lets a deletion, or the next attempt, have the partition's files.
+    fn put_down(&self, partition: &PartitionRef) {
+        partition.borrow_mut().writing = false;
+        self.progress.notify_waiters();
+    }
+
+    fn may_log(&self, error: &StorageError) -> bool {
+        self.repairs.faults.allows(error.path(), self.volume.scheduler.now_ms())
     }
 
     /// Sets the partitions' entries aside, so that they cannot stop the rest of the shard.

@@ -186,7 +186,7 @@ impl Store {
         self.unpin_all(shared);
         let mut partition = shared.borrow_mut();
         let before = partition.bounds();
-        (partition.journaled, partition.durable) = (0, log.end());
+        (partition.journaled, partition.durable, partition.roll_wanted) = (0, log.end(), false);
         (partition.log, partition.reshaping, partition.checkpoint_wanted) = (log, false, false);
         partition.on_bounds_moved(before);
     }

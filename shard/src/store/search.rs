@@ -5,7 +5,6 @@ use std::rc::Rc;
 use bytes::Bytes;
 use corelog_wire::{LeaderEpoch, Offset, PartitionId, batch};
 
-use super::read::unreadable;
 use super::{Read, ReadError, Store, Transfer};
 use crate::Oversize;
 use crate::limits::CHUNK_BYTES;
@@ -42,7 +41,7 @@ impl Store {
         };
         let from =
             async { view.mark(view.last_where(0, |m| m.max_timestamp < timestamp).await?).await };
-        let mut offset = from.await.map_err(unreadable)?.offset;
+        let mut offset = from.await.map_err(|cause| self.unreadable(cause))?.offset;
         loop {
             let (max_bytes, oversize, transfer) = (CHUNK_BYTES, Oversize::Allow, Transfer::Checked);
             let records =

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use futures_util::future::LocalBoxFuture;
 use tracing::{info, warn};
 
+use super::throttle::Throttle;
 use super::{AppendError, PartitionRef, Store};
 use crate::StorageError;
 use crate::disk::Change;
@@ -25,6 +26,16 @@ pub(super) struct Space {
     is_reserving: Cell<bool>,
     /// Writes that found no space and will try again.
     stuck_writes: Cell<usize>,
+    /// Whether the log's last word is that the disk is full.
+    is_logged_full: Cell<bool>,
+    full_warnings: Throttle,
+    faults: Throttle,
+}
+
+impl Space {
+    pub fn is_full(&self) -> bool {
+        self.is_full.get()
+    }
 }
 
 impl Store {
@@ -32,14 +43,17 @@ impl Store {
         let space = &self.space;
         let is_stale =
             now_ms.abs_diff(space.checked_ms.get()) >= SPACE_CHECK_INTERVAL.as_millis() as u64;
-        if is_stale || bytes > space.credit_bytes.get() {
+        let was_full = space.is_full.get();
+        // A refusal stands until the next look, so a small batch does not overtake a refused one.
+        if is_stale || (!was_full && bytes > space.credit_bytes.get()) {
             let spare = self.spare_bytes().filter(|&spare| spare >= bytes);
             space.checked_ms.set(now_ms);
             space.credit_bytes.set(spare.unwrap_or(0).min(SPACE_CHECK_BYTES));
             self.set_full(spare.is_none() || space.stuck_writes.get() > 0);
-            if !space.is_full.get() && self.unreserved_bytes() > 0 && !space.is_reserving.get() {
+            // A recovery that finds the disk full, on any shard, removes every shard's reserve.
+            if !space.is_full.get() && (was_full || self.unreserved_bytes() > 0) {
                 let store = self.clone();
-                self.spawn(async move { store.reserve().await });
+                self.spawn(async move { store.find_reserve().await });
             }
         }
         space.credit_bytes.set(space.credit_bytes.get().saturating_sub(bytes));
@@ -48,7 +62,7 @@ impl Store {
 
     /// This shard's share of the space above all reserves.
     fn spare_bytes(&self) -> Option<u64> {
-        let free = self.volume.free_bytes().inspect_err(|error| warn!("{error}")).ok()?;
+        let free = self.volume.free_bytes().inspect_err(|error| self.warn_of(error)).ok()?;
         let share = free.checked_sub(self.config.min_free_bytes)? / self.config.shards as u64;
         share.checked_sub(self.unreserved_bytes())
     }
@@ -61,12 +75,20 @@ impl Store {
 
     fn set_full(&self, is_full: bool) {
         let (shard, directory) = (self.config.shard, self.volume.root().display());
-        match (self.space.is_full.replace(is_full), is_full) {
-            (false, true) => warn!(
-                "the disk of {directory} is full, so shard {shard} refuses produces: delete topics \
-                 or free space, and it goes on by itself"
-            ),
-            (true, false) => info!("the disk has space again: shard {shard} takes produces"),
+        let (space, now_ms) = (&self.space, self.volume.scheduler.now_ms());
+        space.is_full.set(is_full);
+        match (space.is_logged_full.get(), is_full) {
+            (false, true) if space.full_warnings.allows(self.volume.root(), now_ms) => {
+                space.is_logged_full.set(true);
+                warn!(
+                    "the disk of {directory} is full, so shard {shard} refuses produces: delete \
+                     topics or free space, and it goes on by itself"
+                );
+            }
+            (true, false) => {
+                space.is_logged_full.set(false);
+                info!("the disk has space again: shard {shard} takes produces");
+            }
             _ => {}
         }
         if is_full {
@@ -75,29 +97,34 @@ impl Store {
         }
     }
 
-    /// Takes over the reserve of an earlier run, and fills it up if there is room.
-    pub(super) async fn find_reserve(&self) -> Result<(), StorageError> {
+    /// Takes over the reserve that is on disk, and fills it up if there is room.
+    pub(super) async fn find_reserve(&self) {
+        if !self.space.is_reserving.replace(true) {
+            self.reserve().await.unwrap_or_else(|error| self.warn_of(&error));
+            self.space.is_reserving.set(false);
+        }
+    }
+
+    async fn reserve(&self) -> Result<(), StorageError> {
         let path = self.volume.reserve(self.config.shard);
         let files = self.volume.list(&self.volume.journals()).await?;
-        let found = files.iter().find(|(name, _)| path.ends_with(name));
-        self.space.reserved_bytes.set(found.map_or(0, |&(_, len)| len));
-        if self.unreserved_bytes() > 0 && self.spare_bytes().is_some() {
-            self.reserve().await;
+        let found = files.iter().find(|(name, _)| path.ends_with(name)).map_or(0, |&(_, len)| len);
+        self.space.reserved_bytes.set(found);
+        let wanted = found + self.unreserved_bytes();
+        if wanted > found && self.spare_bytes().is_some() {
+            self.volume.change(&path, Change::Allocate(wanted)).await?;
+            self.space.reserved_bytes.set(wanted);
+            // It is the start after a power cut that needs it most.
+            self.volume.change(&path, Change::SetLength(wanted)).await?;
+            self.volume.change(&self.volume.journals(), Change::SyncDirectory).await?;
         }
         Ok(())
     }
 
-    async fn reserve(&self) {
-        if self.space.is_reserving.replace(true) {
-            return;
+    fn warn_of(&self, error: &StorageError) {
+        if self.space.faults.allows(error.path(), self.volume.scheduler.now_ms()) {
+            warn!("the free space could not be measured or set aside: {error}");
         }
-        let wanted = self.space.reserved_bytes.get() + self.unreserved_bytes();
-        let path = self.volume.reserve(self.config.shard);
-        match self.volume.change(&path, Change::Allocate(wanted)).await {
-            Ok(()) => self.space.reserved_bytes.set(wanted),
-            Err(error) => warn!("no space could be set aside: {error}"),
-        }
-        self.space.is_reserving.set(false);
     }
 
     /// Waits after one of `partition`'s writes found no space, and says whether to try it again.

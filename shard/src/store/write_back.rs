@@ -46,11 +46,7 @@ impl Store {
             _ if !partition.is_online() => None,
             Some(Queued::Reshape(_)) if partition.log.end().position == 0 => Some(Work::Reshape),
             Some(Queued::Reshape(_)) => Some(Work::Roll),
-            Some(Queued::Append(next, _))
-                if partition.must_roll_for(next, self.volume.scheduler.now_ms()) =>
-            {
-                Some(Work::Roll)
-            }
+            _ if partition.roll_wanted => Some(Work::Roll),
             _ if partition.checkpoint_wanted => Some(Work::Checkpoint),
             _ if partition.pending_bytes() >= self.config.crossover_bytes && may_run_ahead => {
                 Some(Work::Flush(partition.log.end()))
