@@ -332,7 +332,10 @@ impl Burst {
     }
 
     async fn wait(&self, world: &World) {
+        let mut pauses = 0;
         while self.unanswered.get() > 0 {
+            pauses += 1;
+            assert!(pauses < 500 || world.is_faulty(), "appends have stalled on a sound disk");
             world.executor.pause_up_to(10_000).await;
         }
     }

@@ -36,6 +36,7 @@ pub struct File {
     unsynced: BTreeMap<usize, Vec<u8>>,
     /// The last write that was synced.
     pub last_write: Range<usize>,
+    pub writes: usize,
 }
 
 #[derive(Default)]
@@ -50,6 +51,8 @@ enum Node {
     Directory(Rc<RefCell<Directory>>),
 }
 
+type Refusal = dyn FnMut(&Path, &Change) -> Option<ErrorKind>;
+
 pub struct SimulatedDisk {
     executor: Rc<Executor>,
     root: Node,
@@ -58,6 +61,8 @@ pub struct SimulatedDisk {
     pub eio_one_in: Cell<usize>,
     /// Every operation on a path that ends so fails with EIO.
     pub broken_suffix: Cell<Option<&'static str>>,
+    /// Says which changes fail, before they do anything, and how.
+    pub refusal: RefCell<Option<Box<Refusal>>>,
     capacity_bytes: Cell<u64>,
     pub eio_count: Cell<u64>,
     pub enospc_count: Cell<u64>,
@@ -71,6 +76,7 @@ impl SimulatedDisk {
             removed_sync: Cell::new(None),
             eio_one_in: Cell::new(0),
             broken_suffix: Cell::new(None),
+            refusal: RefCell::default(),
             capacity_bytes: Cell::new(CAPACITY_BYTES),
             eio_count: Cell::new(0),
             enospc_count: Cell::new(0),
@@ -150,6 +156,11 @@ impl SimulatedDisk {
         Ok(())
     }
 
+    pub fn erase(&self, path: &Path) {
+        self.remove(path).expect("it exists");
+        self.root.sync_all();
+    }
+
     fn remove(&self, path: &Path) -> Option<Node> {
         self.directory(path.parent()?).ok()?.borrow_mut().names.remove(&name(path))
     }
@@ -216,7 +227,16 @@ impl Disk for Rc<SimulatedDisk> {
             let file = self.file(path)?;
             self.delay().await;
             let growth = blocks.end.saturating_sub(file.borrow().bytes.len());
-            self.take_space(growth)?;
+            if let Err(full) = self.take_space(growth) {
+                // A real write takes the blocks that fit before it finds no more.
+                let room = file.borrow().bytes.len() + self.free() as usize;
+                let fitting = room.saturating_sub(blocks.start) / BLOCK_BYTES * BLOCK_BYTES;
+                if fitting > 0 {
+                    file.borrow_mut()
+                        .write(blocks.start..blocks.start + fitting, &bytes[..fitting]);
+                }
+                return Err(full);
+            }
             file.borrow_mut().write(blocks.clone(), &bytes);
             self.delay().await;
             let mut file = file.borrow_mut();
@@ -237,6 +257,7 @@ impl Disk for Rc<SimulatedDisk> {
                 file.synced_len = file.synced_len.max(blocks.end);
             }
             file.last_write = blocks;
+            file.writes += 1;
             Ok(())
         })
     }
@@ -245,6 +266,9 @@ impl Disk for Rc<SimulatedDisk> {
         Box::pin(async move {
             self.delay().await;
             self.may_fail(path)?;
+            if let Some(kind) = self.refusal.borrow_mut().as_mut().and_then(|f| f(path, &change)) {
+                return Err(kind.into());
+            }
             self.apply(path, change)?;
             self.delay().await;
             Ok(())

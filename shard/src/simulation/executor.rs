@@ -16,6 +16,8 @@ use crate::Scheduler;
 pub struct Executor {
     rng: RefCell<fastrand::Rng>,
     now: Cell<Duration>,
+    /// How far the wall clock has been stepped. Timers take no notice.
+    pub clock_step_ms: Cell<i64>,
     ids: Cell<u64>,
     tasks: RefCell<BTreeMap<u64, LocalBoxFuture<'static, ()>>>,
     woken: Arc<Mutex<Vec<u64>>>,
@@ -32,9 +34,9 @@ impl Wake for TaskWaker {
 
 impl Executor {
     pub fn new(seed: u64) -> Rc<Executor> {
-        let (now, ids, tasks, woken, timers) = Default::default();
+        let (now, clock_step_ms, ids, tasks, woken, timers) = Default::default();
         let rng = RefCell::new(fastrand::Rng::with_seed(seed));
-        Rc::new(Executor { rng, now, ids, tasks, woken, timers })
+        Rc::new(Executor { rng, now, clock_step_ms, ids, tasks, woken, timers })
     }
 
     pub fn below(&self, end: usize) -> usize {
@@ -122,7 +124,7 @@ impl Scheduler for Executor {
     }
 
     fn now_ms(&self) -> i64 {
-        self.now.get().as_millis() as i64
+        self.now.get().as_millis() as i64 + self.clock_step_ms.get()
     }
 
     fn secret(&self) -> u64 {

@@ -24,14 +24,14 @@ fn seeds() -> Range<u64> {
 #[test]
 fn nothing_acknowledged_is_lost_moved_or_changed() {
     let mut totals = run::Totals::default();
+    let mut failed = Vec::new();
     for seed in seeds() {
         match catch_unwind(|| run::run(seed, None)) {
             Ok(counts) => totals.add(&counts),
-            Err(_) => {
-                panic!("seed {seed} failed: replay it with CORELOG_SEEDS={seed}..{}", seed + 1)
-            }
+            Err(_) => failed.push(format!("CORELOG_SEEDS={seed}..{}", seed + 1)),
         }
     }
+    assert!(failed.is_empty(), "replay the runs that failed with {}", failed.join(" or "));
     println!("{totals:#?}");
     if seeds().count() >= 200 {
         totals.assert_every_case_was_met();

@@ -78,8 +78,8 @@ pub fn run(seed: u64, removed_sync: Option<Sync>) -> Totals {
     };
     let world = Rc::new(world);
     let executor = &world.executor;
-    let subjects = (0..1 + executor.below(5)).map(|_| world.new_subject()).collect();
-    world.subjects.replace(subjects);
+    let topics = (0..1 + executor.below(3)).map(|_| world.new_topic(1 + executor.below(3)));
+    world.subjects.replace(topics.flatten().collect());
     let (has_flips, has_eio, has_full_disk) =
         (executor.one_in(3), executor.one_in(3), executor.one_in(3));
 
@@ -130,20 +130,23 @@ impl World {
         self.flipped.borrow().as_ref().is_some_and(|path| {
             let path = path.display().to_string();
             path.ends_with(".journal")
-                || (path.contains(&id.topic.to_string()) && !path.ends_with(".index"))
+                || (path.contains(&format!("{id}/")) && !path.ends_with(".index"))
         })
     }
 
-    fn new_subject(&self) -> Rc<Subject> {
+    fn new_topic(&self, partitions: usize) -> Vec<Rc<Subject>> {
         let topic = TopicId(Uuid::from_u128(self.executor.secret().into()));
         let rules = AppendRules {
             segment_bytes: self.executor.pick(&[64 << 10, 200 << 10, 1 << 30]),
             segment_ms: self.executor.pick(&[50, i64::MAX, i64::MAX]),
             flush_messages: 1,
         };
-        let (model, epoch, serial, first_retryable, is_deleted) = Default::default();
-        let id = PartitionId { topic, index: 0 };
-        Rc::new(Subject { id, rules, model, epoch, serial, first_retryable, is_deleted })
+        let subject = |index| {
+            let (model, epoch, serial, first_retryable, is_deleted) = Default::default();
+            let id = PartitionId { topic, index };
+            Rc::new(Subject { id, rules, model, epoch, serial, first_retryable, is_deleted })
+        };
+        (0..partitions as i32).map(subject).collect()
     }
 
     /// `None` if a fault that this run injected stopped the start.
@@ -196,8 +199,8 @@ impl World {
             let which = executor.below(clients.len());
             match executor.below(20) {
                 0 => {
-                    clients[which] = self.replace_topic(&clients[which], which);
-                    self.serve(&clients[which]);
+                    let topic = clients[which].subject.id.topic;
+                    self.replace_topic(&mut clients, topic);
                 }
                 1 => clients[which].store.drain().await,
                 2..8 if has_full_disk => {
@@ -205,6 +208,7 @@ impl World {
                     self.disk.leave_free(Some(executor.pick(&[0, 0, 100 << 10])));
                 }
                 8..14 => self.disk.leave_free(None),
+                14 => executor.clock_step_ms.set(executor.pick(&[-1000, 0, 1000])),
                 _ => {}
             }
         }
@@ -216,17 +220,22 @@ impl World {
         self.executor.start(client.clone().read_for_ever());
     }
 
-    fn replace_topic(&self, old: &Client, which: usize) -> Client {
-        let topic = old.subject.id.topic;
+    /// Each shard deletes its own partitions of the topic, and gets as many of a new one.
+    fn replace_topic(&self, clients: &mut [Client], topic: TopicId) {
         self.deleted.borrow_mut().insert(topic);
-        old.subject.is_deleted.set(true);
-        let removal = old.store.delete(topic, 0..1);
-        self.executor.start(async move { drop(removal.await) });
         self.count("deleted topics");
-        let subject = self.new_subject();
-        self.subjects.borrow_mut()[which] = subject.clone();
-        old.store.create(subject.id);
-        Client { subject, ..old.clone() }
+        let is_old = |client: &Client| client.subject.id.topic == topic;
+        let count = clients.iter().filter(|client| is_old(client)).count();
+        let old = clients.iter_mut().enumerate().filter(|(_, client)| is_old(client));
+        for ((which, client), subject) in old.zip(self.new_topic(count)) {
+            client.subject.is_deleted.set(true);
+            let removal = client.store.delete(topic, 0..count as i32);
+            self.executor.start(async move { drop(removal.await) });
+            self.subjects.borrow_mut()[which] = subject.clone();
+            client.store.create(subject.id);
+            client.subject = subject;
+            self.serve(client);
+        }
     }
 
     fn crash(&self) {

@@ -1,0 +1,10 @@
+//! Directed cases on the simulated disk. `journal` and `partition` hold a test for each row of the
+//! recovery table in `docs/storage.md`.
+
+mod acknowledgement;
+mod full_disk;
+mod io_errors;
+mod journal;
+mod partition;
+mod rig;
+mod upkeep;
