@@ -39,10 +39,9 @@ pub fn start_shard<F: Future<Output = ()>>(
             .blocking_thread_pool_placement(PoolPlacement::Fenced(BLOCKING_THREADS, same_cpu))
             .make()?;
         is_made.send(()).expect("the starter waits");
-        executor.run(async {
-            spawn(beat.attach());
-            main().await;
-        });
+        // This polls the task at once. Inside `run` the executor could park before it had.
+        executor.spawn(beat.attach()).detach();
+        executor.run(async { main().await });
         Ok(())
     })?;
     match made.recv() {
