@@ -56,6 +56,10 @@ pub const MIN_DESCRIPTORS_PER_SHARD: usize = 48;
 /// The journals take at most this fraction of the disk, and their reserves as much again.
 pub const JOURNALS_DISK_DIVISOR: u64 = 8;
 
+/// How much larger a flush the journal takes while the disk is idle. With the default crossover
+/// this covers the largest request of a default client.
+pub const IDLE_CROSSOVER_FACTOR: usize = 4;
+
 /// The least that `journal.bytes` allows.
 pub const MIN_JOURNAL_BYTES: u64 = MIB as u64;
 

@@ -184,6 +184,10 @@ def main() -> None:
             columns = columns_for(workload, running, QUICK_DIVISOR if arguments.quick else 1)
             if KAFKA in columns and not arguments.quick:
                 warm_up(generator, workload, columns[KAFKA])
+            if CORELOG in columns and not arguments.quick:
+                # Its first run also pays for the first touch of its caches' memory.
+                run = measure(generator, workload, columns[CORELOG])
+                print(f"{workload.name}, warming corelog: {run}", file=sys.stderr)
             compare(generator, workload, columns, 1 if arguments.quick else arguments.rounds)
 
 

@@ -6,7 +6,7 @@ use std::mem;
 
 use bytes::Bytes;
 
-use crate::limits::{BLOCK_BYTES, IDLE_BUFFER_BYTES};
+use crate::limits::BLOCK_BYTES;
 
 pub(crate) fn align_down(position: u64) -> u64 {
     position - position % BLOCK_BYTES as u64
@@ -102,10 +102,16 @@ thread_local! {
     static POOL: RefCell<Pool> = RefCell::default();
 }
 
+/// Lets this thread keep `max_bytes` of free buffers: a fresh page costs more to touch than to fill.
+pub fn keep_idle(max_bytes: usize) {
+    POOL.with_borrow_mut(|pool| pool.max_idle_bytes = max_bytes);
+}
+
 #[derive(Default)]
 struct Pool {
     by_size: BTreeMap<usize, SizeClass>,
     idle_bytes: usize,
+    max_idle_bytes: usize,
     takes: u64,
 }
 
@@ -127,12 +133,12 @@ impl Pool {
     }
 
     fn give(&mut self, memory: Vec<u8>) {
-        if memory.len() > IDLE_BUFFER_BYTES / 2 {
+        if memory.len() > self.max_idle_bytes / 2 {
             return;
         }
         self.idle_bytes += memory.len();
         self.by_size.entry(memory.len()).or_default().free.push(memory);
-        while self.idle_bytes > IDLE_BUFFER_BYTES {
+        while self.idle_bytes > self.max_idle_bytes {
             let stalest = (self.by_size.values_mut())
                 .filter(|class| !class.free.is_empty())
                 .min_by_key(|class| class.last_take);
@@ -148,6 +154,7 @@ mod tests {
 
     #[test]
     fn buffers_are_aligned_and_padded_with_zeros_after_reuse() {
+        keep_idle(1 << 20);
         drop(Buffer::blocks_of(&[&[0xff; 8192]]));
         let blocks = Buffer::blocks_of(&[&[1; 4000], &[2; 100]]);
         assert_eq!(blocks.as_ptr().align_offset(BLOCK_BYTES), 0);
@@ -157,9 +164,10 @@ mod tests {
 
     #[test]
     fn the_pool_keeps_no_more_than_its_bound() {
+        keep_idle(16 << 20);
         let buffers: Vec<_> = (1..80).map(|n| Buffer::with_capacity(n << 14)).collect();
         drop(buffers);
         let idle = POOL.with_borrow(|pool| pool.idle_bytes);
-        assert!((IDLE_BUFFER_BYTES / 2..=IDLE_BUFFER_BYTES).contains(&idle));
+        assert!((8 << 20..=16 << 20).contains(&idle));
     }
 }

@@ -90,6 +90,3 @@ pub(crate) const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The files that one kind of fault is logged for in that time.
 pub(crate) const LOGGED_FILES: usize = 256;
-
-/// Free buffers that a thread keeps: a fresh page costs more to touch than to fill.
-pub const IDLE_BUFFER_BYTES: usize = 16 << 20;

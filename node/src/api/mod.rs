@@ -6,6 +6,7 @@ mod create_topics;
 mod delete_topics;
 mod describe_cluster;
 pub mod fetch;
+mod find_coordinator;
 mod init_producer_id;
 mod list_offsets;
 mod metadata;
@@ -76,6 +77,7 @@ pub async fn answer(
         ApiKey::CreateTopics => request.answer_with(context, create_topics::handle).await,
         ApiKey::DeleteTopics => request.answer_with(context, delete_topics::handle).await,
         ApiKey::DescribeCluster => request.answer_with(context, describe_cluster::handle).await,
+        ApiKey::FindCoordinator => request.answer_with(context, find_coordinator::handle).await,
         ApiKey::InitProducerId => request.answer_with(context, init_producer_id::handle).await,
         ApiKey::ApiVersions if api_versions::is_served(request.api, request.version) => {
             request.answer_with(context, api_versions::handle).await

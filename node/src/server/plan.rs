@@ -10,8 +10,8 @@ use tracing::{info, warn};
 
 use crate::host;
 use crate::limits::{
-    JOURNALS_DISK_DIVISOR, MAX_PIPES, MIN_DESCRIPTORS_PER_SHARD, MIN_JOURNAL_BYTES,
-    NODE_DESCRIPTORS,
+    IDLE_CROSSOVER_FACTOR, JOURNALS_DISK_DIVISOR, MAX_PIPES, MIN_DESCRIPTORS_PER_SHARD,
+    MIN_JOURNAL_BYTES, NODE_DESCRIPTORS,
 };
 use crate::settings::Settings;
 
@@ -21,6 +21,7 @@ pub struct Plan {
     pub cores: Vec<usize>,
     pub max_connections: usize,
     pub store: StoreConfig,
+    pub idle_buffer_bytes: usize,
     pub request_bytes: usize,
     pub large_request_bytes: usize,
     pub response_bytes: usize,
@@ -67,14 +68,16 @@ impl Plan {
                 shards,
                 journal_bytes,
                 crossover_bytes: settings.journal_crossover_bytes,
+                idle_crossover_bytes: IDLE_CROSSOVER_FACTOR * settings.journal_crossover_bytes,
                 replay_bytes: REPLAY_BYTES,
                 tail_cache_bytes: settings
                     .tail_cache_bytes
-                    .map_or(4 * sixteenth, |bytes| bytes as usize),
+                    .map_or(2 * sixteenth, |bytes| bytes as usize),
                 read_cache_bytes: 2 * sixteenth,
                 min_free_bytes: settings.disk_reserve_bytes,
                 producer_expiration: settings.producer_id_expiration,
             },
+            idle_buffer_bytes: 2 * sixteenth,
             request_bytes: 2 * sixteenth,
             large_request_bytes: sixteenth,
             response_bytes: 2 * sixteenth,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use corelog_shard::disk::UringDisk;
 use corelog_shard::runtime::{self, Pipes, Ring, ShardScheduler, SpliceFiles};
-use corelog_shard::{StorageError, Store, StoreConfig, Volume, replay_journals};
+use corelog_shard::{StorageError, Store, StoreConfig, Volume, buffer, replay_journals};
 use corelog_wire::TopicId;
 use tokio::sync::{Barrier, Mutex};
 
@@ -65,6 +65,7 @@ impl Shard {
         launch: &Launch,
     ) -> Result<(Rc<Shard>, Recovery), Box<dyn Error>> {
         let plan = &launch.plan;
+        buffer::keep_idle(plan.idle_buffer_bytes);
         let ring = Ring::start(plan.cores[id.0], launch.data_dir.lock_fd()).map_err(|error| {
             format!(
                 "cannot set up io_uring: {error}; it needs Linux 5.15 and locked memory (ulimit -l)"

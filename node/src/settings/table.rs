@@ -159,7 +159,7 @@ pub static TABLE: &[Setting] = &[
         Int(4096, 2 * MIB),
         "262144",
         "A partition's flush of at least this size goes straight to its segment, and not \
-         through the journal.",
+         through the journal. While the disk is idle it must be four times this.",
     ),
     node(
         "fetch.splice.enable",

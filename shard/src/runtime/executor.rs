@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures_util::future::LocalBoxFuture;
 use glommio::{CpuSet, LocalExecutorBuilder, Placement, PoolPlacement};
 
-use super::Beat;
+use super::{Beat, sleep, timer};
 use crate::Scheduler;
 
 /// How long a busy task may delay timers and completions. glommio's default is 100 ms, and
@@ -19,7 +19,7 @@ const PREEMPT_AFTER: Duration = Duration::from_micros(500);
 const BLOCKING_THREADS: usize = 4;
 
 /// Descriptors that a shard takes before it opens anything: rings, events and blocking threads'.
-pub const SHARD_DESCRIPTORS: usize = 8 + 2 * BLOCKING_THREADS;
+pub const SHARD_DESCRIPTORS: usize = 9 + 2 * BLOCKING_THREADS;
 
 /// Runs `main` on a new thread pinned to `cpu`. The thread ends when `main` does.
 pub fn start_shard<F: Future<Output = ()>>(
@@ -38,10 +38,14 @@ pub fn start_shard<F: Future<Output = ()>>(
             .io_memory(0)
             .blocking_thread_pool_placement(PoolPlacement::Fenced(BLOCKING_THREADS, same_cpu))
             .make()?;
+        let fire_timers = timer::start()?;
         is_made.send(()).expect("the starter waits");
         // This polls the task at once. Inside `run` the executor could park before it had.
         executor.spawn(beat.attach()).detach();
-        executor.run(async { main().await });
+        executor.run(async {
+            spawn(fire_timers);
+            main().await;
+        });
         Ok(())
     })?;
     match made.recv() {
@@ -54,10 +58,6 @@ pub fn spawn(task: impl Future<Output = ()> + 'static) {
     // `spawn_local` would poll the task at once, inside its caller's borrows.
     let queue = glommio::executor().current_task_queue();
     glommio::spawn_local_into(task, queue).expect("the current queue exists").detach();
-}
-
-pub async fn sleep(duration: Duration) {
-    glommio::timer::sleep(duration).await;
 }
 
 /// Lets other tasks run if this one has had its share.
@@ -87,5 +87,49 @@ impl Scheduler for ShardScheduler {
 
     fn secret(&self) -> u64 {
         getrandom::u64().expect("Linux has getrandom")
+    }
+}
+
+#[cfg(test)]
+pub(super) fn on_a_shard<F: Future<Output = ()>>(test: impl FnOnce() -> F + Send + 'static) {
+    let cpu = nix::sched::sched_getcpu().unwrap();
+    let shard = start_shard("test".into(), cpu, &Beat::start().unwrap(), test);
+    shard.unwrap().join().unwrap().unwrap();
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+    use std::time::Instant;
+
+    use super::*;
+
+    /// Without the beat, a shard that loses its CPU at the wrong moment parks for good.
+    #[test]
+    fn a_shard_that_keeps_losing_its_cpu_never_parks_with_work_to_do() {
+        static IS_OVER: AtomicBool = AtomicBool::new(false);
+        let (beat, cpu) = (Beat::start().unwrap(), nix::sched::sched_getcpu().unwrap());
+        let (done, finished) = mpsc::channel();
+        let rival = start_shard("rival".into(), cpu, &beat, async || {
+            while !IS_OVER.load(Relaxed) {
+                std::hint::spin_loop();
+            }
+        });
+        for _ in 0..4 {
+            let done = done.clone();
+            let work = async move || {
+                let started = Instant::now();
+                while started.elapsed() < Duration::from_secs(2) {
+                    yield_if_needed().await;
+                }
+                done.send(()).unwrap();
+            };
+            start_shard("busy".into(), cpu, &beat, work).unwrap();
+        }
+        let ended =
+            (0..4).map_while(|_| finished.recv_timeout(Duration::from_secs(20)).ok()).count();
+        IS_OVER.store(true, Relaxed);
+        rival.unwrap().join().unwrap().unwrap();
+        assert_eq!(ended, 4, "a shard parked with a task runnable");
     }
 }

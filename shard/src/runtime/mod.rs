@@ -6,11 +6,13 @@ mod executor;
 mod ring;
 mod socket;
 mod splice;
+mod timer;
 
 pub use beat::Beat;
 pub use executor::{
-    SHARD_DESCRIPTORS, ShardScheduler, blocking, sleep, spawn, start_shard, yield_if_needed,
+    SHARD_DESCRIPTORS, ShardScheduler, blocking, spawn, start_shard, yield_if_needed,
 };
 pub use ring::Ring;
 pub use socket::Socket;
 pub use splice::{Pipe, Pipes, SpliceFile, SpliceFiles};
+pub use timer::sleep;

@@ -18,6 +18,7 @@ pub fn config(shards: usize) -> StoreConfig {
         shards,
         journal_bytes: 256 << 10,
         crossover_bytes: 16 << 10,
+        idle_crossover_bytes: 16 << 10,
         replay_bytes: 512 << 10,
         tail_cache_bytes: 0,
         read_cache_bytes: 64 << 10,

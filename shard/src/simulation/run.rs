@@ -155,6 +155,7 @@ impl World {
         let config = StoreConfig {
             journal_bytes: executor.pick(&[128 << 10, 128 << 10, 128 << 10, 256 << 10]),
             crossover_bytes: executor.pick(&[0, 8 << 10, 1 << 20]),
+            idle_crossover_bytes: executor.pick(&[0, 16 << 10, 1 << 20]),
             tail_cache_bytes: executor.pick(&[0, 32 << 10, 1 << 20]),
             read_cache_bytes: executor.pick(&[0, 100 << 10]),
             replay_bytes: 256 << 10,

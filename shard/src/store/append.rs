@@ -139,6 +139,9 @@ impl Store {
                 ticket.answer(Err(error));
                 continue;
             }
+            if partition.pending_bytes() == 0 {
+                partition.found_disk_idle = self.is_disk_idle();
+            }
             if partition.queue.is_empty() && self.can_admit(&mut partition, &append, now_ms) {
                 partition.admit(append, ticket, now_ms);
             } else {

@@ -11,7 +11,7 @@ use super::partition::Partition;
 use super::{PartitionRef, Store};
 use crate::buffer::align_down;
 use crate::journal::{Cursor, ENTRY_HEADER_BYTES, EntryHeader, Frame, FrameWrite};
-use crate::limits::{CONCURRENT_CHECKPOINTS, DRAIN_AFTER, SEAL_AFTER};
+use crate::limits::{CONCURRENT_CHECKPOINTS, CONCURRENT_WRITES, DRAIN_AFTER, SEAL_AFTER};
 use crate::log::segment::{Mark, SegmentId};
 use crate::log::tail::Cuts;
 
@@ -41,13 +41,27 @@ impl Store {
         }
     }
 
+    /// Whether a flush that begins now would have the disk to itself, or share it with one other.
+    pub(super) fn is_disk_idle(&self) -> bool {
+        let journal = self.journal.borrow();
+        journal.synced + 1 == journal.head.sequence
+            && self.ready.borrow().len() < 2
+            && self.write_slots.available_permits() == CONCURRENT_WRITES
+    }
+
+    /// The size from which the partition's pending bytes go straight to its segment.
+    pub(super) fn crossover_bytes(&self, partition: &Partition) -> usize {
+        let config = &self.config;
+        if partition.found_disk_idle { config.idle_crossover_bytes } else { config.crossover_bytes }
+    }
+
     fn due(&self, partition: &Partition) -> Option<Due> {
         let (tail, pending_bytes) = (&partition.tail, partition.pending_bytes());
         let last_block = tail.written.position > partition.journaled;
         // An entry may not follow bytes that are still on their way to the segment: a crash would
         // leave a hole before it.
         let contiguous = tail.written.position.max(partition.journaled) == tail.copied.position;
-        let pending = contiguous && (1..self.config.crossover_bytes).contains(&pending_bytes);
+        let pending = contiguous && (1..self.crossover_bytes(partition)).contains(&pending_bytes);
         let len =
             usize::from(last_block) * tail.last_block.len() + usize::from(pending) * pending_bytes;
         (partition.is_online() && (last_block || pending)).then_some(Due {

@@ -48,6 +48,9 @@ pub struct StoreConfig {
     pub journal_bytes: u64,
     /// A flush of at least this size goes straight to its segment.
     pub crossover_bytes: usize,
+    /// The same while the disk has nothing else to do. The journal then takes larger flushes: it
+    /// writes their bytes twice, but with one sync in place of two.
+    pub idle_crossover_bytes: usize,
     /// See [`crate::limits::REPLAY_BYTES`].
     pub replay_bytes: u64,
     pub tail_cache_bytes: usize,
@@ -96,8 +99,9 @@ impl Store {
         owned: Vec<PartitionId>,
     ) -> Result<Rc<Store>, StorageError> {
         let journal = journal_of_size(&volume, &config, replayed.own_journal).await?;
-        config.crossover_bytes =
-            config.crossover_bytes.clamp(BLOCK_BYTES, journal.max_flush_bytes());
+        for bytes in [&mut config.crossover_bytes, &mut config.idle_crossover_bytes] {
+            *bytes = (*bytes).clamp(BLOCK_BYTES, journal.max_flush_bytes());
+        }
         let store = Rc::new(Store {
             partitions: RefCell::default(),
             flush_bytes: journal.max_frame_bytes(),

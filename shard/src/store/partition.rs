@@ -72,6 +72,8 @@ pub(super) struct Partition {
     /// Decided once, for the append at the head of the queue: the clock may step back.
     pub roll_wanted: bool,
     pub is_ready: bool,
+    /// Whether the disk was idle when the first of the pending batches came.
+    pub found_disk_idle: bool,
     /// Whether a task exists that writes this partition's files. There is never a second.
     pub has_writer: bool,
     /// Whether files are being written at this moment.
@@ -101,6 +103,7 @@ impl Partition {
             checkpoint_wanted: false,
             roll_wanted: false,
             is_ready: false,
+            found_disk_idle: false,
             has_writer: false,
             writing: false,
             reshaping: false,

@@ -48,10 +48,12 @@ impl Store {
             Some(Queued::Reshape(_)) => Some(Work::Roll),
             _ if partition.roll_wanted => Some(Work::Roll),
             _ if partition.checkpoint_wanted => Some(Work::Checkpoint),
-            _ if partition.pending_bytes() >= self.config.crossover_bytes && may_run_ahead => {
+            _ if partition.pending_bytes() >= self.crossover_bytes(partition) && may_run_ahead => {
                 Some(Work::Flush(partition.log.end()))
             }
-            _ if tail.copied.position - tail.written.position >= self.flush_bytes as u64 / 4 => {
+            _ if tail.copied.position - tail.written.position
+                >= self.flush_bytes as u64 / 4 * 3 =>
+            {
                 Some(Work::Flush(tail.copied))
             }
             _ => None,

@@ -85,3 +85,33 @@ fn a_fetch_session_belongs_to_its_connection_which_has_only_one() {
     );
     assert_eq!(error(client.call(&unchanged(id, 1)).error_code), None);
 }
+
+/// Kafka has coordinators.
+#[test]
+fn no_group_has_a_coordinator() {
+    use kafka_protocol::messages::FindCoordinatorRequest;
+    let node = Process::start(&[]);
+    let mut client = node.connect();
+    for version in versions::<FindCoordinatorRequest>() {
+        let request = FindCoordinatorRequest::default();
+        let code = if version < 4 {
+            client.call_in(version, &request.with_key("group".into())).error_code
+        } else {
+            let request = request.with_coordinator_keys(vec!["group".into()]);
+            client.call_in(version, &request).coordinators[0].error_code
+        };
+        assert_eq!(error(code), Some(CoordinatorNotAvailable));
+    }
+}
+
+/// Kafka lowers the minimum to the number of replicas.
+#[test]
+fn acks_all_is_refused_while_min_insync_replicas_cannot_be_met() {
+    let node = Process::start(&[]);
+    let mut client = node.connect();
+    let topic = client.create_topic(1, &[("min.insync.replicas", "2")]);
+    for (acks, code) in [(-1, Some(NotEnoughReplicas)), (1, None)] {
+        let response = client.call(&topic.produce([(0, batch(&["a"]))]).with_acks(acks));
+        assert_eq!(error(response.responses[0].partition_responses[0].error_code), code);
+    }
+}
