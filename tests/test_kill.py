@@ -29,6 +29,8 @@ IDEMPOTENT = {
 @pytest.mark.parametrize("kills", [4, pytest.param(20, marks=pytest.mark.long)])
 def test_every_acknowledged_record_is_kept_once_and_in_order(node, kills):
     node.settings["journal.bytes"] = 2 * MIB
+    # The large records then go straight to their segments, also when the disk is idle.
+    node.settings["journal.crossover.bytes"] = MIB // 16
     node.start()
     topic = topics.create(node.address, "killed", PARTITIONS, {"segment.bytes": MIB})
     producer = NumberedProducer(node.address, topic, PARTITIONS, IDEMPOTENT)

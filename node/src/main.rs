@@ -5,7 +5,6 @@ mod api;
 mod cli;
 mod connection;
 mod control;
-mod envelope;
 mod host;
 mod limits;
 mod serve;

@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bytes::Bytes;
-use corelog_wire::{PartitionId, TopicId};
+use corelog_wire::{PartitionId, TopicId, envelope};
 
 use crate::buffer::align_up;
 use crate::disk::{Change, Disk};
-use crate::envelope::{self, Stored};
+use crate::envelope::{Stored, unreadable};
 use crate::limits::BLOCK_BYTES;
 use crate::log::segment::SegmentId;
 use crate::{Scheduler, StorageError};
@@ -109,11 +109,12 @@ impl Volume {
         position: u64,
     ) -> Result<T, StorageError> {
         let mut bytes = self.read(file, position, BLOCK_BYTES).await?;
-        let len = envelope::length::<T>(&bytes, file, position)?;
+        let at_fault = |why| unreadable(why, file, position);
+        let len = envelope::length::<T>(&bytes).map_err(at_fault)?;
         if len > bytes.len() {
             bytes = self.read(file, position, len).await?;
         }
-        envelope::open(&bytes, file, position)
+        envelope::open(&bytes).map_err(at_fault)
     }
 
     /// Returns once the blocks are synced.

@@ -4,6 +4,7 @@
 
 pub mod batch;
 pub mod compression;
+pub mod envelope;
 pub mod frame;
 mod ids;
 pub mod limits;

@@ -4,8 +4,8 @@ use corelog_coordination::metadata::Record;
 use corelog_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::Stored;
 use crate::host::BLOCK_BYTES;
+use corelog_wire::envelope::Stored;
 
 pub const MARKS_FILE: &str = "marks";
 pub const LOG_FILES: [&str; 2] = ["log-0", "log-1"];

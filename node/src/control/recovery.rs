@@ -7,8 +7,8 @@ use tracing::warn;
 use super::MetadataError;
 use super::error::AtPath;
 use super::format::{Ballot, Body, Entry, Frame, Mark, Snapshot};
-use crate::envelope::{self, Stored, Unreadable};
 use crate::host::{BLOCK_BYTES, BlockFile};
+use corelog_wire::envelope::{self, Stored, Unreadable};
 
 /// What the log holds.
 #[derive(Debug)]

@@ -15,9 +15,9 @@ use super::format::{
     Ballot, Body, Entry, Frame, Generation, LOG_FILES, MARKS_FILE, Mark, Snapshot,
 };
 use super::recovery::{self, Contents};
-use crate::envelope;
 use crate::host::{BLOCK_BYTES, BlockFile, sync_directory};
 use crate::limits::{MAX_METADATA_BYTES, METADATA_ENTRIES_BYTES, METADATA_GROWTH_BYTES};
+use corelog_wire::envelope;
 
 #[derive(Debug)]
 pub struct Store {

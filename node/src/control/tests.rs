@@ -16,10 +16,10 @@ use tempfile::TempDir;
 
 use super::format::{LOG_FILES, MARKS_FILE, Mark};
 use super::*;
-use crate::envelope;
 use crate::host::{BLOCK_BYTES, BlockFile, DataDir};
 use crate::limits::METADATA_ENTRIES_BYTES;
 use crate::settings::Settings;
+use corelog_wire::envelope;
 
 struct Disk(TempDir);
 

@@ -11,7 +11,7 @@ use corelog_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
 use super::{BLOCK_BYTES, BlockFile, DataDirError, sync_directory};
-use crate::envelope::{self, Stored, Unreadable};
+use corelog_wire::envelope::{self, Stored, Unreadable};
 
 const FILE: &str = "identity";
 const DRAFT: &str = "identity.new";

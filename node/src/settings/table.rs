@@ -157,7 +157,7 @@ pub static TABLE: &[Setting] = &[
     node(
         "journal.crossover.bytes",
         Int(4096, 2 * MIB),
-        "262144",
+        "393216",
         "A partition's flush of at least this size goes straight to its segment, and not \
          through the journal. While the disk is idle it must be four times this.",
     ),

@@ -1,4 +1,5 @@
-//! The wrapping of the values in the identity file and the metadata log.
+//! The wrapping of every value that is stored on disk: a magic, a format version, a length and two
+//! checksums.
 //!
 //! The header is the same in every format version, so a newer file is never taken for damage.
 
@@ -24,6 +25,7 @@ pub fn seal<T: Stored>(value: &T) -> Vec<u8> {
     seal_as(FORMAT_VERSION, value)
 }
 
+/// For tests of what a newer release would have written.
 pub fn seal_as<T: Stored>(version: u32, value: &T) -> Vec<u8> {
     let payload = postcard::to_stdvec(value).expect("stored values have known lengths");
     let mut sealed = Vec::with_capacity(HEADER_BYTES + payload.len());
@@ -55,4 +57,29 @@ pub fn open<T: Stored>(bytes: &[u8]) -> Result<T, Unreadable> {
         .filter(|payload| crc32fast::hash(payload) == (&bytes[16..]).get_u32_le())
         .and_then(|payload| postcard::from_bytes(payload).ok())
         .ok_or(Unreadable::Damaged)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    impl Stored for String {
+        const MAGIC: [u8; 8] = *b"testtest";
+    }
+
+    #[test]
+    fn every_flipped_bit_is_damage() {
+        let sealed = seal(&"some value".to_owned());
+        assert_eq!(open::<String>(&sealed).unwrap(), "some value");
+        for bit in 0..8 * sealed.len() {
+            let mut flipped = sealed.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(open::<String>(&flipped), Err(Unreadable::Damaged));
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_not_taken_for_damage() {
+        assert_eq!(open::<String>(&seal_as(2, &String::new())), Err(Unreadable::NewerFormat(2)));
+    }
 }
