@@ -22,7 +22,6 @@ pub(crate) struct Producers(BTreeMap<ProducerId, Producer>);
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Producer {
     epoch: i16,
-    next_sequence: i32,
     last_append_ms: i64,
     /// Oldest first.
     batches: Vec<Remembered>,
@@ -37,6 +36,11 @@ pub(crate) struct Remembered {
 }
 
 impl Remembered {
+    /// Sequences wrap to 0.
+    fn next_sequence(&self) -> i32 {
+        self.base_sequence.wrapping_add(self.last_offset_delta).wrapping_add(1) & i32::MAX
+    }
+
     pub fn end_offset(&self) -> Offset {
         self.base_offset + (i64::from(self.last_offset_delta) + 1)
     }
@@ -69,7 +73,7 @@ impl Producers {
                 if original.is_some() {
                     return Ok(original.copied());
                 }
-                known.next_sequence
+                known.batches.last().map_or(0, Remembered::next_sequence)
             }
         };
         if batch.base_sequence != expected {
@@ -92,7 +96,6 @@ impl Producers {
             producer.batches.remove(0);
         }
         producer.epoch = batch.producer_epoch;
-        producer.next_sequence = batch.last_sequence().checked_add(1).unwrap_or(0);
         producer.last_append_ms = now_ms;
         producer.batches.push(Remembered {
             base_sequence: batch.base_sequence,
@@ -121,9 +124,6 @@ impl Producers {
     pub fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
             let kept = producer.batches.partition_point(|batch| batch.base_offset < end);
-            if let Some(first_cut) = producer.batches.get(kept) {
-                producer.next_sequence = first_cut.base_sequence;
-            }
             producer.batches.truncate(kept);
             kept > 0
         });
@@ -163,6 +163,16 @@ mod tests {
         assert_eq!(original(&producers, 3), Ok(Some(13)));
         assert_eq!(original(&producers, 4), Ok(None));
         assert_eq!(original(&producers, 5), Err(SequenceError::OutOfOrder { expected: 4 }));
+    }
+
+    #[test]
+    fn after_a_truncation_the_next_sequence_follows_the_last_batch_that_was_kept() {
+        let mut producers = Producers::default();
+        // A follower can be given a log whose sequences have a gap.
+        producers.record(&batch(1, 0, 3, 10), 0);
+        producers.record(&batch(1, 0, 9, 11), 0);
+        producers.truncate(Offset(11));
+        assert_eq!(original(&producers, 9), Err(SequenceError::OutOfOrder { expected: 4 }));
     }
 
     #[test]
