@@ -1,7 +1,8 @@
 # shellcheck shell=bash
-# Sourced by the other scripts: installs the Debian packages and the Rust that are missing.
+# Sourced by the other scripts: installs the Debian packages, the Rust and the Go that are missing.
 
 root=$(dirname "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")")
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/corelog
 # Debian keeps mkfs and losetup off an ordinary user's PATH, and a new rustup is on nobody's.
 PATH=${CARGO_HOME:-$HOME/.cargo}/bin:$PATH:/usr/sbin:/sbin
 
@@ -64,6 +65,39 @@ need_rust() {
   rust_is_at_least "$least" && return
   rustup toolchain install stable --profile minimal --no-self-update >&2 ||
     die "Rust $least or later is needed, and rustup could not install it. Install it, then run again."
+}
+
+# go_is_at_least VERSION
+go_is_at_least() {
+  local found
+  found=$(cd / && go env GOVERSION 2>/dev/null) || return
+  printf '%s\n' "go$1" "$found" | sort --version-sort --check=quiet
+}
+
+# Leaves a Go that can build the tests' clients on PATH. Debian's own is too old for them.
+need_go() {
+  local least pinned=go1.27.3
+  least=$(sed -n 's/^go //p' "$root/tests/programs/go/go.mod")
+  go_is_at_least "$least" && return
+
+  # From 1.21 on, the go command fetches another toolchain by itself.
+  if go_is_at_least 1.21; then
+    export GOTOOLCHAIN=$pinned
+  else
+    if [[ ! -d $cache/$pinned ]]; then
+      local archive
+      archive=$pinned.linux-$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/').tar.gz
+      command -v curl >/dev/null || install_packages curl ca-certificates
+      echo "Installing Go in $cache/$pinned" >&2
+      mkdir -p "$cache/$pinned.partial"
+      curl --proto '=https' --tlsv1.2 --silent --show-error --fail --location "https://go.dev/dl/$archive" |
+        tar --extract --gzip --strip-components=1 --directory "$cache/$pinned.partial" &&
+        mv "$cache/$pinned.partial" "$cache/$pinned"
+    fi
+    PATH=$cache/$pinned/bin:$PATH
+  fi
+  go_is_at_least "$least" ||
+    die "Go could not be installed. Install Go $least or later (https://go.dev), then run again."
 }
 
 need_kafka() {

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,10 +33,17 @@ KAFKA_SETTINGS = {
 @dataclass(frozen=True)
 class Broker:
     address: str
-    pid: int
+    # Its processes, the running one last.
+    lives: list[Server]
     data_dir: Path
     # A pattern for what a measured topic leaves in it until its deletion is over.
     topic_files: str
+    # None for Kafka, which would be cold afterwards.
+    restart: Callable[[], None] | None = None
+
+    @property
+    def pid(self) -> int:
+        return self.lives[-1].pid
 
     @contextmanager
     def topic(self, partitions: int, settings: Mapping[str, object]) -> Iterator[str]:
@@ -69,8 +76,13 @@ def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[
         node.cores = [cpu]
         node.wrapper = pinned(cpu)
         node.start()
+
+        def restart() -> None:
+            node.stop()
+            node.start()
+
         try:
-            yield Broker(node.address, node.process.pid, node.data_dir, "topics/*/*/*.log")
+            yield Broker(node.address, node.lives, node.data_dir, "topics/*/*/*.log", restart)
         except Exception as error:
             error.add_note(f"corelog's log:\n{node.process.log()}")
             raise
@@ -78,14 +90,15 @@ def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[
 
 
 @contextmanager
-def kafka(parent: Path, cpu: int) -> Iterator[Broker]:
+def kafka(parent: Path, cpu: int, settings: Mapping[str, object] | None = None) -> Iterator[Broker]:
     port, controller_port = free_ports(2)
     with scratch_directory(parent) as directory:
         command = [
             *("setpriv", "--pdeathsig=KILL", *pinned(cpu), "env", *KAFKA_ENVIRONMENT),
             *(KAFKA_SCRIPT, "start", "--data-dir", str(directory), "--port", str(port)),
             *("--controller-port", str(controller_port), *set_flags(KAFKA_SETTINGS)),
+            *set_flags(settings or {}),
         ]
         with Server(command, directory / "kafka.out") as server:
             server.wait_for_line("Kafka Server started", KAFKA_START_SECONDS)
-            yield Broker(f"{HOST}:{port}", server.pid, directory / "logs", "measured-*")
+            yield Broker(f"{HOST}:{port}", [server], directory / "logs", "measured-*")

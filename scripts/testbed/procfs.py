@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from testbed.units import KIB
+
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -23,6 +25,11 @@ def machine_cpu_seconds() -> float:
 def disk_read_bytes(pid: int) -> int:
     """Bytes that the process made a block device read; the page cache's hits do not count."""
     return int(field(Path(f"/proc/{pid}/io"), "read_bytes"))
+
+
+def peak_resident_bytes(pid: int) -> int:
+    """The most memory that the process has had resident since it started."""
+    return int(field(Path(f"/proc/{pid}/status"), "VmHWM").removesuffix("kB")) * KIB
 
 
 def field(path: Path, name: str) -> str:

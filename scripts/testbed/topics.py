@@ -1,10 +1,16 @@
-"""Creating and deleting topics, with librdkafka's admin client."""
+"""Creating, changing and deleting topics, with librdkafka's admin client."""
 
 import syslog
 import uuid
 from collections.abc import Mapping
 
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no __all__.
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ResourceType,
+)
 from confluent_kafka.cimpl import NewTopic
 
 from testbed.raw_client import PartitionError, RawClient
@@ -36,6 +42,24 @@ def create(
 
         wait_for(f"a leader for each partition of {name}", is_led)
     return name
+
+
+def alter(address: str, name: str, settings: Mapping[str, object]) -> None:
+    """Returns once the broker shows the new values."""
+    wanted = {key: str(value) for key, value in settings.items()}
+    entries = [
+        ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+        for key, value in wanted.items()
+    ]
+    admin = _admin(address)
+    topic = ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries)
+    admin.incremental_alter_configs([topic])[topic].result()
+
+    def is_shown() -> bool:
+        shown = admin.describe_configs([topic])[topic].result()
+        return all(shown[key].value == value for key, value in wanted.items())
+
+    wait_for(f"{name} to have {wanted}", is_shown)
 
 
 def delete(address: str, name: str) -> None:

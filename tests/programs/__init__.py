@@ -1,0 +1,60 @@
+"""Eight real clients as small programs with one command line.
+
+    PROGRAM produce ADDRESS TOPIC
+    PROGRAM consume ADDRESS TOPIC GROUP PROTOCOL NAME
+
+`produce` sends each line `PARTITION VALUE` of standard input, and succeeds once all are
+acknowledged. `consume` is a member of GROUP until its standard input ends, and then leaves. It
+starts where the group has committed, or else at the earliest offset, and commits only what it has
+printed. Its session is 6 s, the least that Kafka allows by default, with a heartbeat every 200 ms.
+
+PROTOCOL is `eager`, or for Java and confluent-kafka also `cooperative` or `consumer`.
+
+A member prints each of these lines with one write, so that many can share a file:
+
+    NAME assigned PARTITION...    before it reads them
+    NAME revoked PARTITION...     before it tells the broker that it has given them up
+    NAME record PARTITION OFFSET VALUE
+"""
+
+import functools
+import subprocess
+import sys
+from pathlib import Path
+
+from testbed.server import REPOSITORY
+from testbed.waiting import DEADLINE_SECONDS
+
+PYTHON_CLIENTS = ("confluent-kafka", "kafka-python", "aiokafka")
+GO_CLIENTS = ("franz-go", "sarama", "kafka-go")
+CLIENTS = ("java", *PYTHON_CLIENTS, *GO_CLIENTS, "kafkajs")
+
+# For a JVM that lives for seconds.
+QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+
+
+def _script(name, argument):
+    return subprocess.check_output([REPOSITORY / "scripts" / name, argument], text=True).strip()
+
+
+@functools.cache
+def command(client):
+    """The start of the client's command line. The program is built if it has to be."""
+    if client in PYTHON_CLIENTS:
+        module = f"with_{client.replace('-', '_')}.py"
+        return (sys.executable, Path(__file__).with_name("python") / module)
+    if client in GO_CLIENTS:
+        return (f"{_script('programs', 'go')}/program", client)
+    if client == "kafkajs":
+        return ("node", f"{_script('programs', 'node')}/program.js")
+    assert client == "java"
+    classpath = f"{_script('programs', 'java')}:{_script('kafka', 'classpath')}"
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return ("java", *QUICK_JVM, quiet, "-cp", classpath, "Program")
+
+
+def produce(client, address, topic, records):
+    """Sends (partition, value) pairs."""
+    lines = "".join(f"{partition} {value}\n" for partition, value in records)
+    arguments = [*command(client), "produce", address, topic]
+    subprocess.run(arguments, input=lines, text=True, check=True, timeout=DEADLINE_SECONDS)

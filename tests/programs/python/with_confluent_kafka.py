@@ -1,0 +1,54 @@
+"""confluent-kafka: the current librdkafka."""
+
+from command_line import COMMIT_MS, HEARTBEAT_MS, POLL_MS, SESSION_MS, run
+from confluent_kafka import Consumer, KafkaException, Producer
+
+CLASSIC = {"session.timeout.ms": SESSION_MS, "heartbeat.interval.ms": HEARTBEAT_MS}
+PROTOCOLS = {
+    "eager": {**CLASSIC, "partition.assignment.strategy": "range"},
+    "cooperative": {**CLASSIC, "partition.assignment.strategy": "cooperative-sticky"},
+    "consumer": {"group.protocol": "consumer"},
+}
+
+
+def produce(address, topic, records):
+    producer = Producer({"bootstrap.servers": address})
+    errors = []
+    for partition, value in records:
+        producer.produce(
+            topic, value, partition=partition, on_delivery=lambda error, _: errors.append(error)
+        )
+    producer.flush()
+    assert errors == [None] * len(records)
+
+
+def consume(address, topic, member):
+    consumer = Consumer(
+        {
+            "bootstrap.servers": address,
+            "client.id": member.name,
+            "group.id": member.group,
+            "auto.offset.reset": "earliest",
+            "auto.commit.interval.ms": COMMIT_MS,
+            "enable.auto.offset.store": False,
+            "fetch.wait.max.ms": POLL_MS,
+            "reconnect.backoff.max.ms": HEARTBEAT_MS,
+            **PROTOCOLS[member.protocol],
+        }
+    )
+    consumer.subscribe(
+        [topic],
+        on_assign=lambda _, partitions: member.report_partitions("assigned", partitions),
+        on_revoke=lambda _, partitions: member.report_partitions("revoked", partitions),
+    )
+    while member.should_stay:
+        if (message := consumer.poll(POLL_MS / 1000)) is None:
+            continue
+        if message.error():
+            raise KafkaException(message.error())
+        member.report("record", message.partition(), message.offset(), message.value().decode())
+        consumer.store_offsets(message)
+    consumer.close()
+
+
+run(produce, consume)
