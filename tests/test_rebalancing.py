@@ -93,18 +93,19 @@ def test_a_new_member_takes_only_its_share_from_the_others(address, cleanup, scr
         assert group.revocations - before == moved
 
 
+# librdkafka's cooperative assignments carry data of its own, so Kafka does not convert its groups.
 @pytest.mark.any_broker
-@pytest.mark.parametrize("classic", ["eager", "cooperative"])
+@pytest.mark.parametrize("classic", [(CONFLUENT, "eager"), ("java", "cooperative")], ids="-".join)
 def test_a_live_group_moves_to_the_consumer_protocol_and_back(address, cleanup, scratch, classic):
     traffic = Traffic(address, 6, cleanup, scratch)
     group = traffic.new_group()
-    members = [group.join(client, classic) for client in ("java", CONFLUENT)]
+    members = [group.join(*classic) for _ in range(2)]
     traffic.settle(group)
     assert group.describe().type.name == "CLASSIC"
 
-    for protocol, kind in [("consumer", "CONSUMER"), (classic, "CLASSIC")]:
+    for successor, kind in [((CONFLUENT, "consumer"), "CONSUMER"), (classic, "CLASSIC")]:
         for index, old in enumerate(members):
-            members[index] = group.join(CONFLUENT, protocol)
+            members[index] = group.join(*successor)
             traffic.settle(group)
             assert group.describe().type.name == "CONSUMER"
             group.leave(old)
