@@ -4,6 +4,7 @@
 //! through [`Scheduler`], so the same code runs on io_uring ([`runtime`]) and in the simulation.
 
 pub mod buffer;
+mod compaction;
 pub mod disk;
 mod envelope;
 mod error;
@@ -19,12 +20,13 @@ mod store;
 mod volume;
 
 pub use error::StorageError;
-pub use log::producers::SequenceError;
+pub use log::producers::{ActiveProducer, SequenceError};
 pub use log::tail::Oversize;
 pub use recovery::{Replayed, replay_journals};
 pub use scheduler::Scheduler;
 pub use store::{
-    Ack, Append, AppendError, AppendResults, AppendRules, Appended, Bounds, FileRange, Found,
-    Placement, Read, ReadError, Records, Store, StoreConfig, Transfer, Watch,
+    Ack, Append, AppendError, AppendResults, AppendRules, Appended, Bounds, Compacted, Compaction,
+    DeleteError, FileRange, Found, Headroom, Placement, Read, ReadError, Records, Retention, Store,
+    StoreConfig, Transfer, Watch,
 };
 pub use volume::Volume;

@@ -58,6 +58,19 @@ pub(crate) const PRODUCER_BATCHES: usize = 5;
 /// Producers remembered per partition. Every checkpoint stores them all.
 pub(crate) const PARTITION_PRODUCERS: usize = 8192;
 
+/// Compaction gives a batch with more bytes, before or after decompression, to another thread.
+/// gzip takes about 2 ms to compress this much.
+pub(crate) const INLINE_BATCH_BYTES: usize = if cfg!(test) { 2 << 10 } else { 128 << 10 };
+
+/// Compaction rests after it has worked for this long.
+pub(crate) const COMPACTION_TURN_MS: u64 = 20;
+
+/// The passes whose tombstones a partition tells apart by age. Past that, some stay longer.
+pub(crate) const TOMBSTONE_AGES: usize = 32;
+
+/// How often a removal looks whether the reads of its segments have ended.
+pub(crate) const READERS_POLL_INTERVAL: Duration = Duration::from_millis(5);
+
 /// After this long without a write, an empty one records that the last was synced.
 pub(crate) const SEAL_AFTER: Duration = Duration::from_millis(100);
 

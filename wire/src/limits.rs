@@ -11,6 +11,10 @@ pub const RETAINED_SCRATCH_BYTES: usize = 4 << 20;
 /// The least free space that a streaming decoder is given: a whole batch of Java's default size.
 pub const MIN_OUTPUT_STEP_BYTES: usize = 16 << 10;
 
+/// Larger batches are recompressed at no more than the codec's default level. Beyond this size
+/// zstd's highest levels take many seconds and hundreds of megabytes.
+pub const MAX_BYTES_AT_HIGH_LEVEL: usize = 4 << 20;
+
 /// The largest zstd window, as a power of two. Consumers refuse larger ones by default, so such a
 /// batch could never be read. Only as much of a window is touched as the batch decompresses to.
 pub const MAX_ZSTD_WINDOW_LOG: u32 = 27;
@@ -29,3 +33,7 @@ pub const MAX_HEADER_FIELDS: usize = 256;
 /// Array lengths up to this one are believed unchecked, which risks about 100 KiB. Tags and most
 /// partition numbers lie below it, and so are not mistaken for lengths that need checking.
 pub const TRUSTED_ARRAY_LENGTH: usize = 1024;
+
+/// The records of a batch that compaction is shown together: more than the cache misses that a CPU
+/// can have in flight.
+pub const KEYED_RECORDS_AT_ONCE: usize = 64;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 use tracing::warn;
 
+use super::lease::Lease;
 use super::segment::{Mark, Segment, SegmentBytes, SegmentId};
 use super::state::LogState;
 use crate::buffer::Buffer;
@@ -77,6 +78,7 @@ pub(crate) struct SegmentView<'a> {
     pub segment: Segment,
     pub recent_marks: Rc<Vec<Mark>>,
     pub bytes: SegmentBytes,
+    pub lease: Lease,
 }
 
 impl SegmentView<'_> {
@@ -153,10 +155,10 @@ impl SegmentView<'_> {
             Ok(marks) => return Ok(marks),
             Err(cause) => cause,
         };
-        let Segment { id, end, paged_marks } = self.segment;
+        let Segment { id, end, paged_marks, .. } = self.segment;
         let mut log = LogState::empty(id);
         let (start, end) = (log.end(), (end.position, end.digest));
-        self.bytes.scan(self.volume, start, end, |_, batch| log.apply(batch, 0)).await?;
+        self.bytes.scan(self.volume, start, end, |_, batch| log.extend(batch, 0)).await?;
         let marks = &log.recent_marks[..paged_marks];
         let path = self.volume.index(self.partition, id);
         let stored = async {

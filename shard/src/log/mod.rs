@@ -4,6 +4,7 @@ pub(crate) mod checkpoint;
 pub(crate) mod epochs;
 pub(crate) mod files;
 pub(crate) mod index;
+pub(crate) mod lease;
 pub(crate) mod producers;
 pub(crate) mod segment;
 pub(crate) mod state;

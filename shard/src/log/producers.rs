@@ -36,6 +36,15 @@ pub(crate) struct Remembered {
     pub max_timestamp: i64,
 }
 
+/// A producer, as of its last batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ActiveProducer {
+    pub id: ProducerId,
+    pub epoch: i16,
+    pub last_sequence: i32,
+    pub last_timestamp: i64,
+}
+
 impl Remembered {
     pub fn end_offset(&self) -> Offset {
         self.base_offset + (i64::from(self.last_offset_delta) + 1)
@@ -110,6 +119,20 @@ impl Producers {
         for (_, id) in by_age.select_nth_unstable(PARTITION_PRODUCERS / 8).0 {
             self.0.remove(id);
         }
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = ActiveProducer> {
+        self.0.iter().filter_map(|(&id, producer)| {
+            let last = producer.batches.last()?;
+            let last_sequence = last.base_sequence.wrapping_add(last.last_offset_delta) & i32::MAX;
+            let (epoch, last_timestamp) = (producer.epoch, last.max_timestamp);
+            Some(ActiveProducer { id, epoch, last_sequence, last_timestamp })
+        })
+    }
+
+    /// The base offset of each producer's last batch.
+    pub fn last_batches(&self) -> impl Iterator<Item = Offset> {
+        self.0.values().filter_map(|producer| Some(producer.batches.last()?.base_offset))
     }
 
     pub fn forget_idle_since(&mut self, cutoff_ms: i64) {

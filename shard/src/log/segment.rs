@@ -13,16 +13,19 @@ use crate::buffer::{Buffer, align_down};
 use crate::limits::SCAN_BYTES;
 use crate::{StorageError, Volume};
 
-/// The generation makes the name unique: a file that was ever spliced from is never used again.
+/// No name is used twice: a file that was ever spliced from is never used again.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SegmentId {
     pub base: Offset,
     pub generation: u32,
+    /// Random in a segment that compaction wrote, and 0 in any other.
+    pub rewrite: u64,
 }
 
 impl fmt::Display for SegmentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:020}-{}", self.base.0, self.generation)
+        write!(f, "{:020}-{}", self.base.0, self.generation)?;
+        if self.rewrite == 0 { Ok(()) } else { write!(f, "-{:016x}", self.rewrite) }
     }
 }
 
@@ -30,8 +33,13 @@ impl SegmentId {
     /// The segment that a `.log` or `.index` file belongs to.
     pub fn of_file(name: &str) -> Option<SegmentId> {
         let stem = name.strip_suffix(".log").or_else(|| name.strip_suffix(".index"))?;
-        let (base, generation) = stem.split_once('-')?;
-        Some(SegmentId { base: Offset(base.parse().ok()?), generation: generation.parse().ok()? })
+        let (base, rest) = stem.split_once('-')?;
+        let (generation, rewrite) = rest.split_once('-').unwrap_or((rest, "0"));
+        Some(SegmentId {
+            base: Offset(base.parse().ok()?),
+            generation: generation.parse().ok()?,
+            rewrite: u64::from_str_radix(rewrite, 16).ok()?,
+        })
     }
 }
 
@@ -78,11 +86,19 @@ pub(crate) struct Segment {
     pub end: Mark,
     /// How many of its marks are in the index file.
     pub paged_marks: usize,
+    /// The time of its first batch: by its timestamp, or by its append if that was earlier.
+    pub oldest_ms: i64,
+    pub last_append_ms: i64,
 }
 
 impl Segment {
     pub fn empty(id: SegmentId) -> Segment {
-        Segment { id, end: Mark::start(id.base), paged_marks: 0 }
+        Segment { id, end: Mark::start(id.base), paged_marks: 0, oldest_ms: 0, last_append_ms: 0 }
+    }
+
+    /// Its largest timestamp, or the time of its last append if no record has one.
+    pub fn newest_ms(&self) -> i64 {
+        if self.end.max_timestamp >= 0 { self.end.max_timestamp } else { self.last_append_ms }
     }
 }
 

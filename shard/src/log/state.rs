@@ -1,5 +1,5 @@
 //! All that is known about a log apart from its bytes. It changes only by [`LogState::apply`] of a
-//! batch, live and in recovery alike, and by a roll, a truncation or a restart.
+//! batch, live and in recovery alike, and by a roll, a truncation, a restart or an [`Edit`].
 
 use std::rc::Rc;
 
@@ -10,12 +10,16 @@ use serde::{Deserialize, Serialize};
 use super::epochs::Epochs;
 use super::producers::Producers;
 use super::segment::{Mark, Segment, SegmentId};
+use crate::compaction::progress::{Pass, Progress};
 use crate::limits::INDEX_INTERVAL_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct LogState {
     /// Counts truncations and restarts. Journal entries of an older one are void.
     pub generation: u32,
+    /// The log start offset. It may lie inside the first segment, and inside a batch.
+    start: Offset,
+    pub compacted: Progress,
     /// None is empty, and each begins at the offset where the one before ends.
     pub sealed: Vec<Segment>,
     pub active: Segment,
@@ -27,10 +31,20 @@ pub(crate) struct LogState {
     pub producers: Producers,
 }
 
+/// A change that cleaning makes. It touches neither the active segment nor the end of the log.
+pub(crate) enum Edit {
+    /// Moves the log start up to this, and drops the sealed segments below it.
+    Start(Offset),
+    /// Puts one segment in the place of adjacent ones. The last swap of a pass carries its result.
+    Swap { inputs: Vec<SegmentId>, output: Segment, pass: Option<Pass> },
+}
+
 impl LogState {
     pub fn empty(first: SegmentId) -> LogState {
         LogState {
             generation: first.generation,
+            start: first.base,
+            compacted: Progress::default(),
             sealed: Vec::new(),
             active: Segment::empty(first),
             first_append_ms: 0,
@@ -42,7 +56,11 @@ impl LogState {
     }
 
     pub fn start(&self) -> Offset {
-        self.sealed.first().unwrap_or(&self.active).id.base
+        self.start
+    }
+
+    pub fn size_bytes(&self) -> u64 {
+        self.segments().map(|segment| segment.end.position).sum()
     }
 
     pub fn end(&self) -> Mark {
@@ -60,17 +78,63 @@ impl LogState {
     }
 
     pub fn apply(&mut self, batch: &BatchHeader, now_ms: i64) {
+        self.extend(batch, now_ms);
+        self.epochs.record(batch.leader_epoch, batch.base_offset);
+        self.producers.record(batch, now_ms);
+    }
+
+    /// The part of [`Self::apply`] that concerns the active segment and its marks.
+    pub fn extend(&mut self, batch: &BatchHeader, now_ms: i64) {
         let before = self.end();
         if before.position == 0 {
             self.first_append_ms = now_ms;
+            let has_timestamp = batch.max_timestamp >= 0;
+            self.active.oldest_ms =
+                if has_timestamp { batch.max_timestamp.min(now_ms) } else { now_ms };
         }
         if before.position - self.last_mark_position >= INDEX_INTERVAL_BYTES {
             Rc::make_mut(&mut self.recent_marks).push(before);
             self.last_mark_position = before.position;
         }
-        self.active.end = before.after(batch);
-        self.epochs.record(batch.leader_epoch, batch.base_offset);
-        self.producers.record(batch, now_ms);
+        (self.active.end, self.active.last_append_ms) = (before.after(batch), now_ms);
+    }
+
+    /// False for a swap whose inputs are no longer all here.
+    pub fn allows(&self, edit: &Edit) -> bool {
+        let Edit::Swap { inputs, .. } = edit else { return true };
+        inputs.iter().all(|&input| self.segment_of(input.base).id == input)
+    }
+
+    /// Returns the segments that leave the log.
+    pub fn edit(&mut self, edit: &Edit) -> Vec<SegmentId> {
+        let ending_by = |offset| self.sealed.partition_point(|sealed| sealed.end.offset <= offset);
+        let (replaced, output) = match *edit {
+            Edit::Start(offset) => {
+                self.start = self.start.max(offset);
+                (0..ending_by(self.start), None)
+            }
+            Edit::Swap { ref inputs, output, pass } => {
+                let replaced = ending_by(output.id.base)..ending_by(output.end.offset);
+                assert!(self.sealed[replaced.clone()].iter().map(|input| &input.id).eq(inputs));
+                pass.into_iter().for_each(|pass| self.compacted.record(pass));
+                (replaced, Some(output))
+            }
+        };
+        self.compacted.forget_below(self.start);
+        self.sealed.splice(replaced, output).map(|segment| segment.id).collect()
+    }
+
+    /// Takes over the edits that `later` has had since this was cloned from it.
+    pub fn follow_edits(&mut self, later: &LogState) {
+        (self.start, self.compacted) = (later.start, later.compacted.clone());
+        self.sealed.clone_from(&later.sealed);
+    }
+
+    /// Pulls the log start back to the end of the log, and says whether it lay beyond.
+    pub fn confine_start(&mut self) -> bool {
+        let is_beyond = self.start > self.end().offset;
+        self.start = self.start.min(self.end().offset);
+        is_beyond
     }
 
     /// Notes that the oldest `count` recent marks are in the index file.
@@ -98,15 +162,18 @@ impl LogState {
         self.begin_segment(last.end.offset);
         self.epochs.truncate(last.end.offset);
         self.producers.truncate(last.end.offset);
+        self.confine_start();
+        self.compacted.truncate(last.end.offset);
+        self.compacted.forget_below(self.start);
     }
 
     /// An empty log that begins at `start`, in place of this one.
     pub fn restarted(&self, start: Offset) -> LogState {
-        LogState::empty(SegmentId { base: start, generation: self.generation + 1 })
+        LogState::empty(SegmentId { base: start, generation: self.generation + 1, rewrite: 0 })
     }
 
     fn begin_segment(&mut self, base: Offset) {
-        self.active = Segment::empty(SegmentId { base, generation: self.generation });
+        self.active = Segment::empty(SegmentId { base, generation: self.generation, rewrite: 0 });
         self.last_mark_position = 0;
     }
 }

@@ -71,6 +71,10 @@ pub(crate) async fn recover(
         files.page_out_whole_pages(&mut log).await?;
         log = files.checkpoint(log, &last_block).await?;
     }
+    // Only when the operator has given up a journal. Left so, it would hide the next records.
+    if log.confine_start() {
+        log = files.checkpoint(log, &last_block).await?;
+    }
     let padded_end = align_up(log.end().position);
     if let Some(file_bytes) = file_bytes.filter(|&len| len > padded_end) {
         let torn = file_bytes - padded_end;
@@ -105,16 +109,19 @@ async fn read_checkpoint(
     }
 }
 
-/// Compares the directory with the checkpoint, and returns the files that a truncation left.
+/// Compares the directory with the checkpoint, and returns the files that a truncation, retention
+/// or an unfinished compaction left. While a segment is missing, any of them may be its only copy.
 fn check_listing<'a>(
     files: &PartitionFiles<'_>,
     log: &LogState,
     listing: &'a [(String, u64)],
 ) -> Result<Vec<&'a str>, StorageError> {
+    let mut is_whole = true;
     for segment in &log.sealed {
         let name = format!("{}.log", segment.id);
         let found = listing.binary_search_by(|(found, _)| found.cmp(&name));
         if found.map_or(0, |at| listing[at].1) < segment.end.position {
+            is_whole = false;
             warn!(
                 "{} is missing or cut short: reads of offsets {} to {} may fail",
                 files.volume.segment(files.id, segment.id).display(),
@@ -123,11 +130,15 @@ fn check_listing<'a>(
             );
         }
     }
+    let is_earlier =
+        |id: SegmentId| (id.generation, id.base) < (log.generation, log.active.id.base);
     let mut orphans = Vec::new();
     for (name, _) in listing {
         match SegmentId::of_file(name) {
             Some(id) if log.segment_of(id.base).id == id => {}
-            Some(id) if id.generation < log.generation => orphans.push(name.as_str()),
+            Some(id) if is_earlier(id) && is_whole => orphans.push(name.as_str()),
+            // A compacted one beside a missing segment looks like the work of a later checkpoint.
+            Some(id) if is_earlier(id) && id.rewrite == 0 => {}
             Some(_) => {
                 let path = files.volume.partition(files.id).join(name);
                 return Err(StorageError::damaged(&path, 0, "the checkpoint does not know it"));

@@ -81,6 +81,14 @@ impl Scheduler for ShardScheduler {
         Box::pin(sleep(duration))
     }
 
+    fn yield_if_needed(&self) -> LocalBoxFuture<'static, ()> {
+        Box::pin(yield_if_needed())
+    }
+
+    fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> LocalBoxFuture<'static, ()> {
+        Box::pin(blocking(work))
+    }
+
     fn now_ms(&self) -> i64 {
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
     }

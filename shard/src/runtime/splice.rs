@@ -51,7 +51,7 @@ impl SpliceFiles {
     /// `None` if no descriptor is free or the file lacks the range. The read path then serves it,
     /// or reports why not.
     pub async fn open(&self, range: FileRange) -> Option<Arc<SpliceFile>> {
-        let FileRange { path, position, len, settled_after } = range;
+        let FileRange { path, position, len, settled_after, lease: _until_open } = range;
         let _descriptor = self.descriptors.clone().try_acquire_owned().ok()?;
         let file = File::from(self.ring.open(&path, OFlag::O_RDONLY).await.ok()?);
         // The kernel's read-ahead would cache blocks that O_DIRECT writes have yet to fill.

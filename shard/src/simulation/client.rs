@@ -9,6 +9,7 @@ use corelog_wire::compression::Compression;
 use corelog_wire::{LeaderEpoch, Offset, PartitionId, ProducerId};
 use tokio::sync::oneshot;
 
+use super::ledger::Ledger;
 use super::model::{Cut, Model, SERIALS};
 use super::run::World;
 use crate::{
@@ -26,6 +27,10 @@ pub struct Subject {
     /// The storage remembers no retry of a batch that was sent before a cut.
     pub first_retryable: Cell<i64>,
     pub is_deleted: Cell<bool>,
+    /// A partition that is cleaned is held to this, in place of `model`.
+    pub ledger: Option<RefCell<Ledger>>,
+    /// Each cleaning that is under way holds a clone.
+    pub cleaners: Rc<()>,
 }
 
 #[derive(Clone)]
@@ -106,7 +111,7 @@ impl Client {
         });
     }
 
-    fn append(
+    pub fn append(
         &self,
         batch: Batch,
         placement: Placement,
@@ -224,12 +229,13 @@ impl Client {
         let (executor, subject) = (&self.world.executor, &self.subject);
         let timestamp = executor.below(subject.serial.get() as usize + 30) as i64 * SERIALS;
         let found = self.store.find_time(subject.id, timestamp).await?;
+        let largest = self.store.max_timestamp(subject.id).await?;
         let model = subject.model.borrow();
         let expected = model.headers().find(|header| header.max_timestamp >= timestamp);
         let expected = expected.map(|header| (header.base_offset, header.max_timestamp));
         assert_eq!(found.and_then(|found| found.record()), expected);
         let latest = model.headers().map(|header| header.max_timestamp).max();
-        assert_eq!(self.store.max_timestamp(subject.id)?, latest);
+        assert_eq!(largest, latest);
         let epoch = LeaderEpoch(executor.below(subject.epoch.get() as usize + 1) as i32);
         assert_eq!(self.store.end_of_epoch(subject.id, epoch)?.1, model.end_of_epoch(epoch));
         Ok(())
@@ -311,7 +317,7 @@ impl Client {
         Ok(next)
     }
 
-    fn may_be_damaged(&self) -> bool {
+    pub fn may_be_damaged(&self) -> bool {
         self.world.may_be_damaged(self.subject.id)
     }
 }

@@ -123,6 +123,19 @@ impl Scheduler for Executor {
         Box::pin(async { fired.await.expect("timers outlive tasks") })
     }
 
+    fn yield_if_needed(&self) -> LocalBoxFuture<'static, ()> {
+        if self.one_in(8) {
+            Box::pin(futures_lite::future::yield_now())
+        } else {
+            Box::pin(async {})
+        }
+    }
+
+    fn blocking(&self, work: Box<dyn FnOnce() + Send>) -> LocalBoxFuture<'static, ()> {
+        work();
+        self.sleep(Duration::from_micros(self.below(300) as u64))
+    }
+
     fn now_ms(&self) -> i64 {
         self.now.get().as_millis() as i64 + self.clock_step_ms.get()
     }

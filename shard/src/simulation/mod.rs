@@ -3,9 +3,11 @@
 //! `CORELOG_SEEDS=0..10000` chooses the seeds of the random runs.
 
 mod cases;
+mod cleaning;
 mod client;
 mod disk;
 mod executor;
+mod ledger;
 mod model;
 mod node;
 mod run;

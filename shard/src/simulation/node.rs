@@ -21,6 +21,7 @@ pub fn config(shards: usize) -> StoreConfig {
         replay_bytes: 512 << 10,
         tail_cache_bytes: 0,
         read_cache_bytes: 64 << 10,
+        key_map_bytes: 1 << 20,
         min_free_bytes: 64 << 10,
         producer_expiration: Duration::from_secs(1 << 30),
     }

@@ -9,12 +9,13 @@ use std::rc::Rc;
 use corelog_wire::{PartitionId, TopicId};
 use uuid::Uuid;
 
+use super::cleaning::new_ledger;
 use super::client::{Client, Subject};
 use super::disk::{SimulatedDisk, Sync};
 use super::executor::Executor;
 use super::node;
 use crate::limits::BLOCK_BYTES;
-use crate::{AppendRules, Scheduler, StorageError, StoreConfig};
+use crate::{AppendRules, Headroom, Scheduler, StorageError, StoreConfig};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Totals(BTreeMap<&'static str, u64>);
@@ -33,6 +34,11 @@ impl Totals {
             "spliced reads",
             "truncations and restarts",
             "deleted topics",
+            "deletions of records",
+            "removals by retention",
+            "compactions",
+            "compactions of several passes",
+            "searches of cleaned logs",
             "power cuts",
             "kills",
             "crashes during recovery",
@@ -136,15 +142,30 @@ impl World {
 
     fn new_topic(&self, partitions: usize) -> Vec<Rc<Subject>> {
         let topic = TopicId(Uuid::from_u128(self.executor.secret().into()));
+        let is_cleaned = self.executor.one_in(3);
+        let sizes =
+            if is_cleaned { [6 << 10, 8 << 10, 50 << 10] } else { [64 << 10, 200 << 10, 1 << 30] };
         let rules = AppendRules {
-            segment_bytes: self.executor.pick(&[64 << 10, 200 << 10, 1 << 30]),
+            segment_bytes: self.executor.pick(&sizes),
             segment_ms: self.executor.pick(&[50, i64::MAX, i64::MAX]),
             flush_messages: 1,
+            headroom: Headroom::Keep,
         };
         let subject = |index| {
-            let (model, epoch, serial, first_retryable, is_deleted) = Default::default();
+            let (model, epoch, serial, first_retryable, is_deleted, cleaners) = Default::default();
+            let ledger = is_cleaned.then(|| RefCell::new(new_ledger(&self.executor)));
             let id = PartitionId { topic, index };
-            Rc::new(Subject { id, rules, model, epoch, serial, first_retryable, is_deleted })
+            Rc::new(Subject {
+                id,
+                rules,
+                model,
+                epoch,
+                serial,
+                first_retryable,
+                is_deleted,
+                ledger,
+                cleaners,
+            })
         };
         (0..partitions as i32).map(subject).collect()
     }
@@ -158,6 +179,7 @@ impl World {
             tail_cache_bytes: executor.pick(&[0, 32 << 10, 1 << 20]),
             read_cache_bytes: executor.pick(&[0, 100 << 10]),
             replay_bytes: 256 << 10,
+            key_map_bytes: executor.pick(&[100, 300, 1 << 20]),
             ..node::config(shards)
         };
         let (subjects, deleted) = (self.subjects.borrow().clone(), self.deleted.borrow().clone());
@@ -215,6 +237,13 @@ impl World {
     }
 
     fn serve(&self, client: &Client) {
+        if client.subject.ledger.is_some() {
+            self.executor.start(client.clone().produce_keys_for_ever());
+            self.executor.start(client.clone().clean_for_ever());
+            self.executor.start(client.clone().clean_for_ever());
+            self.executor.start(client.clone().consume_for_ever());
+            return;
+        }
         let writer = client.clone();
         self.executor.start(async move { drop(writer.write_for_ever().await) });
         self.executor.start(client.clone().read_for_ever());
@@ -277,6 +306,10 @@ impl World {
     async fn end(self: Rc<Self>, shards: usize) {
         let Some(clients) = self.start(shards).await else { return };
         for client in &clients {
+            if client.subject.ledger.is_some() {
+                client.verify_cleaned().await;
+                continue;
+            }
             // Damage may be reported, and `verify` has checked that there was some.
             let _ = client.verify().await;
         }

@@ -51,6 +51,15 @@ pub struct AppendRules {
     pub segment_ms: i64,
     /// The answer does not wait for the sync while fewer records than this are unsynced.
     pub flush_messages: u64,
+    pub headroom: Headroom,
+}
+
+/// Whether an append may take the free space below which produces are refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Headroom {
+    Keep,
+    /// For the node's own records, so that consumers can commit on a disk that is nearly full.
+    Use,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +135,7 @@ impl Store {
         let results = RefCell::new(vec![Err(AppendError::Offline); appends.len()]);
         let answers = Rc::new(Answers { results, reply: Some(reply) });
         let now_ms = self.volume.scheduler.now_ms();
+        self.requests.set(self.requests.get() + 1);
         let bytes = appends.iter().map(|append| append.batch.header.size_bytes as u64).sum();
         let no_space = (!self.has_space_for(bytes, now_ms)).then_some(AppendError::DiskFull);
         for (slot, append) in appends.into_iter().enumerate() {
@@ -134,6 +144,9 @@ impl Store {
                 ticket.answer(Err(AppendError::UnknownPartition));
                 continue;
             };
+            let no_space = no_space.filter(|_| {
+                append.rules.headroom == Headroom::Keep || !self.has_headroom_for(bytes)
+            });
             let mut partition = shared.borrow_mut();
             if let Some(error) = partition.refusal().or(no_space) {
                 ticket.answer(Err(error));

@@ -37,6 +37,17 @@ struct TailBuffer {
     end: Offset,
 }
 
+impl TailBuffer {
+    fn evict(self) {
+        if let Some(partition) = self.partition.upgrade() {
+            let mut partition = partition.borrow_mut();
+            if partition.log.generation == self.generation {
+                partition.tail.evict(self.end);
+            }
+        }
+    }
+}
+
 struct Budgeted<T> {
     oldest_first: VecDeque<(T, usize)>,
     bytes: usize,
@@ -48,10 +59,14 @@ impl<T> Budgeted<T> {
         RefCell::new(Budgeted { oldest_first: VecDeque::new(), bytes: 0, max_bytes })
     }
 
-    fn keep(&mut self, item: T, len: usize, mut evict: impl FnMut(T)) {
+    fn keep(&mut self, item: T, len: usize, evict: impl FnMut(T)) {
         let bytes = Buffer::capacity_for(len);
         self.oldest_first.push_back((item, bytes));
         self.bytes += bytes;
+        self.trim(evict);
+    }
+
+    fn trim(&mut self, mut evict: impl FnMut(T)) {
         while self.bytes > self.max_bytes {
             let (oldest, bytes) = self.oldest_first.pop_front().expect("bytes are counted");
             self.bytes -= bytes;
@@ -77,19 +92,32 @@ impl Caches {
     pub fn keep_tail(&self, partition: &PartitionRef, end: Offset, len: usize) {
         let generation = partition.borrow().log.generation;
         let buffer = TailBuffer { partition: Rc::downgrade(partition), generation, end };
-        self.tails.borrow_mut().keep(buffer, len, |oldest| {
-            if let Some(partition) = oldest.partition.upgrade() {
-                let mut partition = partition.borrow_mut();
-                if partition.log.generation == oldest.generation {
-                    partition.tail.evict(oldest.end);
-                }
-            }
-        });
+        self.tails.borrow_mut().keep(buffer, len, TailBuffer::evict);
+    }
+
+    /// Takes up to `bytes` out of the tails' budget, until the loan is dropped.
+    pub fn borrow_from_tails(&self, bytes: usize) -> Loan<'_> {
+        let mut tails = self.tails.borrow_mut();
+        let bytes = bytes.min(tails.max_bytes);
+        tails.max_bytes -= bytes;
+        tails.trim(TailBuffer::evict);
+        Loan { caches: self, bytes }
     }
 
     pub fn keep_span(&self, partition: &mut Partition, span: &Rc<Span>, len: usize) {
         self.spans.borrow_mut().keep(span.clone(), len, drop);
         partition.spans.retain(|span| span.strong_count() > 0);
         partition.spans.push(Rc::downgrade(span));
+    }
+}
+
+pub(super) struct Loan<'a> {
+    caches: &'a Caches,
+    bytes: usize,
+}
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.caches.tails.borrow_mut().max_bytes += self.bytes;
     }
 }

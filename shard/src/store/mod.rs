@@ -3,10 +3,14 @@
 mod append;
 mod cache;
 mod commit;
+mod compact;
+mod describe;
+mod manifest;
 mod partition;
 mod read;
 mod repair;
 mod reshape;
+mod retention;
 mod search;
 mod space;
 mod throttle;
@@ -20,15 +24,19 @@ use std::time::Duration;
 use corelog_wire::{PartitionId, TopicId};
 use foldhash::fast::FixedState;
 use futures_lite::FutureExt;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore};
 use tracing::warn;
 
-pub use self::append::{Ack, Append, AppendError, AppendResults, AppendRules, Appended, Placement};
+pub use self::append::{
+    Ack, Append, AppendError, AppendResults, AppendRules, Appended, Headroom, Placement,
+};
 use self::cache::Caches;
+pub use self::compact::{Compacted, Compaction};
 pub use self::partition::{Bounds, Watch};
 use self::partition::{Health, Partition};
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
 use self::repair::Repairs;
+pub use self::retention::{DeleteError, Retention};
 pub use self::search::Found;
 use self::space::Space;
 use self::throttle::Throttle;
@@ -52,6 +60,8 @@ pub struct StoreConfig {
     pub replay_bytes: u64,
     pub tail_cache_bytes: usize,
     pub read_cache_bytes: usize,
+    /// The most that a compaction's map of keys takes. The tail cache shrinks by as much meanwhile.
+    pub key_map_bytes: usize,
     /// Appends are refused when the disk has less than this free, beside the journals' reserves.
     pub min_free_bytes: u64,
     pub producer_expiration: Duration,
@@ -80,6 +90,11 @@ pub struct Store {
     space: Space,
     repairs: Repairs,
     refused_reads: Throttle,
+    stopped_compactions: Throttle,
+    /// Held while a search decompresses a batch off the shard, which bounds that memory.
+    searching: Mutex<()>,
+    /// Counts appends and reads, so that compaction knows whether the shard has clients.
+    requests: Cell<u64>,
     wake_commit: Notify,
     wake_upkeep: Notify,
     /// Tells all who wait that a frame or a partition's write has ended.
@@ -112,6 +127,9 @@ impl Store {
             space: Space::default(),
             repairs: Repairs::default(),
             refused_reads: Throttle::default(),
+            stopped_compactions: Throttle::default(),
+            searching: Mutex::new(()),
+            requests: Cell::new(0),
             wake_commit: Notify::new(),
             wake_upkeep: Notify::new(),
             progress: Notify::new(),
@@ -157,7 +175,7 @@ impl Store {
         async move {
             let volume = &store.volume;
             for partition in partitions {
-                store.until(|| !partition.borrow().writing).await;
+                store.until(|| !partition.borrow().uses_files()).await;
                 let id = partition.borrow().id;
                 volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
                 volume.change(&volume.held(id), Change::RemoveFile).await?;

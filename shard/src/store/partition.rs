@@ -5,16 +5,18 @@
 
 use std::collections::VecDeque;
 use std::rc::Weak;
-use std::sync;
+use std::sync::{self, Arc};
 
 use corelog_wire::{Offset, PartitionId};
+use tokio::sync::Mutex;
 
 use super::append::{Append, AppendError, Ticket, Waiter};
 use super::cache::Span;
 use super::reshape::Reshape;
 use crate::journal::Cursor;
 use crate::log::files::OnDisk;
-use crate::log::segment::Mark;
+use crate::log::lease::Lease;
+use crate::log::segment::{Mark, SegmentId};
 use crate::log::state::LogState;
 use crate::log::tail::Tail;
 use crate::recovery::partition::Recovered;
@@ -78,6 +80,14 @@ pub(super) struct Partition {
     pub writing: bool,
     /// While the list of segments changes, nothing enters the log.
     pub reshaping: bool,
+    /// Held by whoever writes the checkpoint: the writer, or an edit.
+    pub manifest: Arc<Mutex<()>>,
+    /// The edits and compactions that are under way.
+    pub file_uses: usize,
+    pub lease: Lease,
+    pub is_compacting: bool,
+    /// Compaction waits for as long as this is in the log.
+    pub damaged: Option<SegmentId>,
 }
 
 impl Partition {
@@ -104,7 +114,16 @@ impl Partition {
             has_writer: false,
             writing: false,
             reshaping: false,
+            manifest: Arc::default(),
+            file_uses: 0,
+            lease: Lease::default(),
+            is_compacting: false,
+            damaged: None,
         }
+    }
+
+    pub fn uses_files(&self) -> bool {
+        self.writing || self.file_uses > 0
     }
 
     pub fn is_online(&self) -> bool {

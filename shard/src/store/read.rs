@@ -18,6 +18,7 @@ use crate::StorageError;
 use crate::buffer::align_down;
 use crate::limits::{MIN_SPLICE_BYTES, READ_AHEAD_BYTES, READ_BYTES};
 use crate::log::index::SegmentView;
+use crate::log::lease::Lease;
 use crate::log::segment::{Mark, Segment, SegmentBytes};
 use crate::log::tail::{self, Chunk, Oversize};
 
@@ -57,6 +58,8 @@ pub struct FileRange {
     pub len: usize,
     /// How many of the bytes that follow are as settled, and so may be read ahead.
     pub settled_after: u64,
+    /// Cleaning leaves the file in place for as long as this is held.
+    pub(crate) lease: Lease,
 }
 
 impl Records {
@@ -96,6 +99,7 @@ impl Store {
     /// The batches from the one that holds the offset. They come from one source, so there may be
     /// fewer than would fit.
     pub async fn read(self: &Rc<Self>, read: Read) -> Result<Records, ReadError> {
+        self.requests.set(self.requests.get() + 1);
         loop {
             let shared = self.readable(read.partition)?;
             let (mut records, generation) = {
@@ -149,8 +153,8 @@ impl Store {
             let bytes = SegmentBytes { path, file_bytes: segment.end.position, rest: Bytes::new() };
             (segment, Rc::default(), bytes)
         };
-        let (volume, pages) = (&*self.volume, &self.pages);
-        SegmentView { volume, pages, partition: partition.id, segment, recent_marks, bytes }
+        let (volume, pages, lease) = (&*self.volume, &self.pages, partition.lease.clone());
+        SegmentView { volume, pages, partition: partition.id, segment, recent_marks, bytes, lease }
     }
 
     async fn read_disk(
@@ -203,6 +207,7 @@ impl Store {
             position: from.position,
             len: (to.position - from.position) as usize,
             settled_after: view.bytes.file_bytes - to.position,
+            lease: view.lease.clone(),
         });
         records.next = to.offset;
         Ok(true)
@@ -237,7 +242,8 @@ impl Store {
         let (from, to) = (marks[0], marks[marks.len() - 1]);
         let (chunks, has_read_ahead) = (OnceCell::new(), Cell::new(false));
         let span = Rc::new(Span { offsets: from.offset..to.offset, chunks, has_read_ahead });
-        if shared.borrow().is_still(generation) {
+        let is_listed = shared.borrow().log.segment_of(view.segment.id.base).id == view.segment.id;
+        if shared.borrow().is_still(generation) && is_listed {
             let len = (to.position - align_down(from.position)) as usize;
             self.caches.keep_span(&mut shared.borrow_mut(), &span, len);
         }
@@ -274,7 +280,7 @@ impl Store {
     async fn read_ahead(&self, shared: &PartitionRef, generation: u32, offset: Offset, len: usize) {
         let view = {
             let partition = shared.borrow();
-            let on_disk = offset < partition.tail.written.offset
+            let on_disk = (partition.log.start()..partition.tail.written.offset).contains(&offset)
                 && partition.tail.chunks_from(offset).is_none();
             if !partition.is_still(generation) || !on_disk {
                 return;

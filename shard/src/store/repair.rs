@@ -83,7 +83,7 @@ impl Store {
             // use it, so what is recovered now is what a start would find.
             let last_begun = self.journal.borrow().head.sequence - 1;
             self.until(|| self.journal.borrow().synced >= last_begun).await;
-            self.until(|| failed.iter().all(|partition| !partition.borrow().writing)).await;
+            self.until(|| failed.iter().all(|partition| !partition.borrow().uses_files())).await;
             failed.retain(|partition| partition.borrow().health == Health::Offline);
 
             failed.iter().for_each(|partition| partition.borrow_mut().writing = true);

@@ -100,8 +100,10 @@ impl Store {
         files.page_out(&mut log, marks).await?;
         let sealed = self.volume.segment(files.id, log.active.id);
         files.change(&sealed, Change::SetLength(log.end().position)).await?;
+        let Some(_manifest) = self.lock_manifest(shared).await else { return Ok(()) };
+        log.follow_edits(&shared.borrow().log);
         log.roll();
-        let log = files.checkpoint(log, &[]).await?;
+        let log = self.write_checkpoint(shared, files, log, &[]).await?;
         shared.borrow_mut().tail.roll(log.end());
         self.take_shape(shared, log);
         Ok(())
@@ -116,8 +118,9 @@ impl Store {
         let Some(Queued::Reshape(reshape)) = shared.borrow_mut().queue.pop_front() else {
             unreachable!("the writer saw it at the head of the queue");
         };
-        let old = shared.borrow().log.clone();
         shared.borrow_mut().reshaping = true;
+        let Some(_manifest) = self.lock_manifest(shared).await else { return Ok(()) };
+        let old = shared.borrow().log.clone();
         let log = match reshape.shape {
             Shape::EndBy(offset) if offset >= old.end().offset => {
                 self.take_shape(shared, old);
@@ -131,7 +134,7 @@ impl Store {
             }
             Shape::EndBy(start) | Shape::EmptyAt(start) => old.restarted(start),
         };
-        let log = files.checkpoint(log, &[]).await?;
+        let log = self.write_checkpoint(shared, files, log, &[]).await?;
         let cut = old.sealed.iter().filter(|old| log.segment_of(old.id.base).id != old.id);
         let cut: Vec<_> = cut.map(|segment| segment.id).collect();
         {
@@ -178,7 +181,7 @@ impl Store {
         view.bytes.scan(&self.volume, from, (to.position, to.digest), last_kept).await?;
         // A mark at the very end of a segment is not one of its index's.
         let paged_marks = if end == from { number.saturating_sub(1) } else { number };
-        Ok(Segment { id: view.segment.id, end, paged_marks })
+        Ok(Segment { end, paged_marks, ..view.segment })
     }
 
     /// Adopts a checkpointed log whose active segment is empty.

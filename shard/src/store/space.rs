@@ -36,6 +36,10 @@ impl Space {
     pub fn is_full(&self) -> bool {
         self.is_full.get()
     }
+
+    pub fn has_stuck_writes(&self) -> bool {
+        self.stuck_writes.get() > 0
+    }
 }
 
 impl Store {
@@ -58,6 +62,28 @@ impl Store {
         }
         space.credit_bytes.set(space.credit_bytes.get().saturating_sub(bytes));
         !space.is_full.get()
+    }
+
+    /// The last quarter of the headroom is left to the metadata.
+    pub(super) fn has_headroom_for(&self, bytes: u64) -> bool {
+        self.has_free(self.config.min_free_bytes / 4 + bytes)
+    }
+
+    pub(super) fn has_free(&self, bytes: u64) -> bool {
+        !self.space.has_stuck_writes() && self.volume.free_bytes().is_ok_and(|free| free >= bytes)
+    }
+
+    /// The free space that a compaction which begins now must leave. It may take half of what
+    /// produces could still use. When they have all but stopped it may take half of the headroom,
+    /// since nothing else can shrink a compacted topic.
+    pub(super) fn compaction_floor_bytes(&self) -> u64 {
+        let (headroom, shards) = (self.config.min_free_bytes, self.config.shards as u64);
+        match self.spare_bytes().map(|share| share * shards) {
+            Some(spare) if spare > headroom / 16 => {
+                headroom + self.unreserved_bytes() * shards + spare / 2
+            }
+            _ => headroom / 2,
+        }
     }
 
     /// This shard's share of the space above all reserves.

@@ -8,8 +8,9 @@ use super::partition::{Partition, Queued};
 use super::space::WaitForSpace;
 use super::{PartitionRef, Store};
 use crate::StorageError;
-use crate::log::files::PartitionFiles;
+use crate::log::files::{OnDisk, PartitionFiles};
 use crate::log::segment::Mark;
+use crate::log::state::LogState;
 
 enum Work {
     /// Writes the whole blocks up to the mark.
@@ -83,7 +84,10 @@ impl Store {
             drop(slot);
             {
                 let mut partition = partition.borrow_mut();
-                (partition.on_disk, partition.writing) = (files.on_disk, false);
+                // An edit may have written a later checkpoint meanwhile.
+                let sequence = files.on_disk.sequence.max(partition.on_disk.sequence);
+                partition.on_disk = OnDisk { sequence, ..files.on_disk };
+                partition.writing = false;
             }
             self.advance(&partition);
             self.progress.notify_waiters();
@@ -132,7 +136,9 @@ impl Store {
         let mut log = shared.borrow().log.clone();
         let last_block = self.write_segment(shared, files, log.end(), LastBlock::Pad).await?;
         let paged = files.page_out_whole_pages(&mut log).await?;
-        files.checkpoint(log, &last_block).await?;
+        let Some(_manifest) = self.lock_manifest(shared).await else { return Ok(()) };
+        log.follow_edits(&shared.borrow().log);
+        self.write_checkpoint(shared, files, log, &last_block).await?;
         let mut partition = shared.borrow_mut();
         partition.log.page_out(paged);
         let released = partition.releasing.take();
@@ -140,11 +146,29 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn begin_checkpoint(&self, partition: &PartitionRef) {
-        let mut partition = partition.borrow_mut();
+    /// The caller holds the manifest's lock.
+    pub(super) async fn write_checkpoint(
+        &self,
+        shared: &PartitionRef,
+        files: &mut PartitionFiles<'_>,
+        log: LogState,
+        last_block: &[u8],
+    ) -> Result<LogState, StorageError> {
+        files.on_disk.sequence = files.on_disk.sequence.max(shared.borrow().on_disk.sequence);
+        let log = files.checkpoint(log, last_block).await?;
+        shared.borrow_mut().on_disk = files.on_disk;
+        Ok(log)
+    }
+
+    pub(super) fn expire_producers(&self, partition: &mut Partition) {
         let expiration_ms = self.config.producer_expiration.as_millis() as i64;
         let cutoff_ms = self.volume.scheduler.now_ms().saturating_sub(expiration_ms);
         partition.log.producers.forget_idle_since(cutoff_ms);
+    }
+
+    pub(super) fn begin_checkpoint(&self, partition: &PartitionRef) {
+        let mut partition = partition.borrow_mut();
+        self.expire_producers(&mut partition);
         partition.checkpoint_wanted = false;
         partition.releasing = partition.pin.take();
     }

@@ -171,6 +171,10 @@ impl BatchHeader {
         self.crc = digest.finalize() as u32;
     }
 
+    pub(super) fn set_uncompressed(&mut self) {
+        self.attributes &= !CODEC_BITS;
+    }
+
     /// Sets the max timestamp and its type. Reads `body` for a new CRC only if either changes.
     pub(super) fn stamp(&mut self, kind: TimestampType, max_timestamp: i64, body: &[u8]) {
         if (self.timestamp_type(), self.max_timestamp) == (kind, max_timestamp) {

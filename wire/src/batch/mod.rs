@@ -1,9 +1,11 @@
 //! Kafka's v2 record batch, which is the same on the wire and in a segment.
 //!
-//! Nothing here panics on any bytes, and a batch's body is never copied or rewritten.
+//! Nothing here panics on any bytes, and validation never copies or rewrites a batch's body.
 
 mod builder;
+mod compaction;
 mod header;
+mod recompress;
 mod record;
 mod refusal;
 mod search;
@@ -12,7 +14,9 @@ mod validation;
 use bytes::{Buf, Bytes};
 
 pub use builder::BatchBuilder;
+pub use compaction::{Keyed, retain, visit_keys};
 pub use header::{BatchHeader, HEADER_BYTES, NO_TIMESTAMP, TimestampType};
+pub use recompress::{Encoding, recompress, recompress_within};
 pub use record::{Record, RecordHeader};
 pub use refusal::Refusal;
 pub use search::{first_at_or_after, first_at_or_after_within};

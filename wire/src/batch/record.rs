@@ -28,13 +28,16 @@ pub(super) struct RawRecord<'a> {
     pub timestamp_delta: i64,
     pub offset_delta: i32,
     pub key: Option<&'a [u8]>,
-    value: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
     headers: &'a [u8],
+    /// All of the record, with its length.
+    pub encoded: &'a [u8],
 }
 
 impl<'a> RawRecord<'a> {
     #[inline(always)]
     fn take(records: &mut &'a [u8]) -> Option<RawRecord<'a>> {
+        let from_here = *records;
         let (_attributes, mut fields) = take_nullable(records)??.split_first()?;
         let timestamp_delta = varint::take_i64(&mut fields)?;
         let offset_delta = varint::take_i32(&mut fields)?;
@@ -51,6 +54,7 @@ impl<'a> RawRecord<'a> {
             key,
             value,
             headers,
+            encoded: &from_here[..from_here.len() - records.len()],
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod batches;
 mod codecs;
+mod compaction;
 mod fetch_responses;
 mod frames;
 mod hostile;

@@ -1,7 +1,8 @@
-//! Directed cases on the simulated disk. `journal` and `partition` hold a test for each row of the
+//! Directed cases on the simulated disk. `journal`, `partition` and `cleaning` hold a test for each row of the
 //! recovery table in `docs/storage.md`.
 
 mod acknowledgement;
+mod cleaning;
 mod full_disk;
 mod io_errors;
 mod journal;

@@ -18,8 +18,8 @@ use crate::simulation::disk::SimulatedDisk;
 use crate::simulation::executor::Executor;
 use crate::simulation::node;
 use crate::{
-    Ack, Append, AppendError, AppendResults, AppendRules, Bounds, Oversize, Placement, Read,
-    ReadError, Scheduler, StorageError, Store, StoreConfig, Transfer, Volume,
+    Ack, Append, AppendError, AppendResults, AppendRules, Bounds, Headroom, Oversize, Placement,
+    Read, ReadError, Scheduler, StorageError, Store, StoreConfig, Transfer, Volume,
 };
 
 pub const A: PartitionId = partition(0);
@@ -73,7 +73,12 @@ impl Rig {
         let mut rig = Rig {
             paths: Volume::new(Path::new("/"), Box::new(disk.clone()), executor.clone()),
             config: node::config(1),
-            rules: AppendRules { segment_bytes: 1 << 30, segment_ms: i64::MAX, flush_messages: 1 },
+            rules: AppendRules {
+                segment_bytes: 1 << 30,
+                segment_ms: i64::MAX,
+                flush_messages: 1,
+                headroom: Headroom::Keep,
+            },
             partitions: vec![A, B],
             deleted: BTreeSet::new(),
             acknowledged: BTreeMap::new(),
@@ -137,7 +142,11 @@ impl Rig {
         self.executor.fill(&mut value);
         let mut builder = BatchBuilder::new(Compression::None);
         builder.push(0, None, Some(&value), &[]);
-        let batch = Batch::parse(builder.finish()).unwrap();
+        self.send_batch(partition, builder.finish(), ack)
+    }
+
+    pub fn send_batch(&self, partition: PartitionId, batch: Bytes, ack: Ack) -> Sent {
+        let batch = Batch::parse(batch).unwrap();
         let (body, (reply, answer)) = (batch.body.clone(), oneshot::channel());
         let (placement, rules) = (Placement::Next(LeaderEpoch(0)), self.rules);
         self.store(partition)
@@ -226,7 +235,7 @@ impl Rig {
 
     /// A segment from before any truncation.
     pub fn segment(&self, id: PartitionId, base: i64) -> PathBuf {
-        self.paths.segment(id, SegmentId { base: Offset(base), generation: 0 })
+        self.paths.segment(id, SegmentId { base: Offset(base), ..SegmentId::default() })
     }
 
     /// The base offsets of the partition's segment files.

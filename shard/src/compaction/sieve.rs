@@ -1,0 +1,122 @@
+//! The two things that a pass does with batches: note their keys, then copy what is still live.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use corelog_wire::Offset;
+use corelog_wire::batch::{self, BatchError, BatchHeader};
+
+use super::key_map::{KeyHash, KeyMap};
+
+/// It is moved to another thread for a large batch.
+pub(crate) trait BatchWork: Send + 'static {
+    /// Changes nothing if the batch decompresses to more than `max_bytes`.
+    fn take(
+        &mut self,
+        header: &BatchHeader,
+        bytes: &[u8],
+        max_bytes: usize,
+    ) -> Result<(), BatchError>;
+}
+
+/// Whether a transaction committed is not known here, so its records neither go nor replace others.
+fn is_untouchable(header: &BatchHeader) -> bool {
+    header.is_control() || header.is_transactional()
+}
+
+pub(crate) struct Mapper {
+    pub map: KeyMap,
+    from: Offset,
+    /// The first record that found no room. None from there on is in the map.
+    pub full_at: Option<Offset>,
+    hashes: Vec<Option<KeyHash>>,
+}
+
+impl Mapper {
+    pub fn new(map: KeyMap, from: Offset) -> Mapper {
+        Mapper { map, from, full_at: None, hashes: Vec::new() }
+    }
+}
+
+impl BatchWork for Mapper {
+    fn take(
+        &mut self,
+        header: &BatchHeader,
+        bytes: &[u8],
+        max_bytes: usize,
+    ) -> Result<(), BatchError> {
+        if self.full_at.is_some() || header.end_offset() <= self.from || is_untouchable(header) {
+            return Ok(());
+        }
+        batch::visit_keys(bytes, max_bytes, |records| {
+            self.map.hash_all(records, &mut self.hashes);
+            for (record, &hash) in records.iter().zip(&self.hashes) {
+                if let Some(hash) = hash
+                    && record.offset >= self.from
+                    && self.full_at.is_none()
+                    && !self.map.put(hash, record.offset)
+                {
+                    self.full_at = Some(record.offset);
+                }
+            }
+        })
+    }
+}
+
+pub(crate) struct Sieve {
+    pub map: KeyMap,
+    /// The offsets whose keys are in the map.
+    pub mapped: Range<Offset>,
+    pub log_start: Offset,
+    /// The tombstones below this go.
+    pub expired_end: Offset,
+    /// The base offset of each producer's last batch, which stays for the sake of its sequence.
+    pub last_batches: BTreeSet<Offset>,
+    pub left_new_tombstones: bool,
+    pub scratch: Scratch,
+}
+
+#[derive(Default)]
+pub(crate) struct Scratch {
+    /// Whole batches, for the caller to take.
+    pub kept: Vec<u8>,
+    /// The header of the last batch, if that was dropped. A segment ends with it, so that it still
+    /// reaches its last offset, and so does a consumer.
+    pub dropped_last: Vec<u8>,
+    hashes: Vec<Option<KeyHash>>,
+}
+
+impl BatchWork for Sieve {
+    fn take(
+        &mut self,
+        header: &BatchHeader,
+        bytes: &[u8],
+        max_bytes: usize,
+    ) -> Result<(), BatchError> {
+        let Scratch { kept, dropped_last, hashes } = &mut self.scratch;
+        dropped_last.clear();
+        if is_untouchable(header) {
+            kept.extend_from_slice(bytes);
+            return Ok(());
+        }
+        let before = kept.len();
+        let count = batch::retain(bytes, max_bytes, kept, |records| {
+            self.map.hash_all(records, hashes);
+            let mut hashes = hashes.iter();
+            records.retain(|record| {
+                let hash = *hashes.next().expect("one for each record");
+                let is_replaced = hash.and_then(|hash| self.map.latest(hash)) > Some(record.offset);
+                let is_tombstone = hash.is_some() && !record.has_value;
+                let is_expired = is_tombstone && record.offset < self.expired_end;
+                let stays = record.offset >= self.log_start && !is_replaced && !is_expired;
+                self.left_new_tombstones |=
+                    stays && is_tombstone && self.mapped.contains(&record.offset);
+                stays
+            });
+        })?;
+        if count == 0 && !self.last_batches.contains(&header.base_offset) {
+            dropped_last.extend(kept.drain(before..));
+        }
+        Ok(())
+    }
+}
