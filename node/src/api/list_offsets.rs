@@ -122,7 +122,7 @@ async fn look_up(owner: &Shard, target: Target, query: Query) -> Result<Option<A
             return end(bounds.log_start, written_in.unwrap_or(target.leader_epoch));
         }
         Query::LatestTiered => None,
-        Query::MaxTimestamp => store.max_timestamp(id)?,
+        Query::MaxTimestamp => store.max_timestamp(id).await?,
         Query::Time(time) => Some(time),
     };
     let Some(time) = time else { return Ok(None) };

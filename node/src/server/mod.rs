@@ -2,6 +2,7 @@
 
 mod acceptor;
 pub mod budget;
+mod cleaning;
 mod plan;
 pub mod routes;
 mod shard;
@@ -71,6 +72,7 @@ impl Server {
                 match opened {
                     Ok((shard, recovery)) => {
                         let _ = report.send(Ok(recovery));
+                        cleaning::start(&shard);
                         inbox.serve(shard).await;
                     }
                     Err(error) => drop(report.send(Err(error.to_string()))),

@@ -72,6 +72,7 @@ impl Plan {
                     .tail_cache_bytes
                     .map_or(4 * sixteenth, |bytes| bytes as usize),
                 read_cache_bytes: 2 * sixteenth,
+                key_map_bytes: 3 * sixteenth,
                 min_free_bytes: settings.disk_reserve_bytes,
                 producer_expiration: settings.producer_id_expiration,
             },

@@ -28,19 +28,12 @@ Three defaults differ from Kafka's: `flush.messages` is 1, the listener is on 12
 directory is `./corelog-data`.
 ";
 
-const TOPIC_SECTIONS: [(Effect, &str, &str); 4] = [
+const TOPIC_SECTIONS: [(Effect, &str, &str); 3] = [
     (
         Effect::Applied,
         "Topic settings",
         "A topic takes these when it is created. The name in the second column sets the node's \
          default for\nevery topic.",
-    ),
-    (
-        Effect::NotYet,
-        "Topic settings that are stored but not acted on",
-        "**Retention, compaction and recompression are not implemented yet.** Records stay until \
-         their topic is\ndeleted, in the codec that the producer chose. These settings are checked \
-         and stored, and the log\nsays that they are not acted on.",
     ),
     (Effect::Meaningless, "Topic settings with no effect", "These are checked and stored."),
     (

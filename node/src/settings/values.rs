@@ -21,20 +21,20 @@ struct Value {
     text: String,
     /// None for a default.
     given: Option<Given>,
+    /// Each name that was given, with its value in that name's unit. The winner is first.
+    by_name: Vec<(&'static str, String)>,
 }
 
 impl Values {
     /// Also adds to `warnings` whatever was given and will not be acted on.
     pub fn settle(given: Vec<Given>, warnings: &mut Vec<String>) -> Result<Values, SettingsError> {
         let mut unclaimed = strongest_by_name(given, warnings);
-        let (mut ignored, mut not_yet) = (Vec::new(), Vec::new());
+        let mut ignored = Vec::new();
         let mut values = BTreeMap::new();
         for setting in TABLE {
             let value = claim(setting, &mut unclaimed)?;
-            match (&value.given, setting.effect) {
-                (Some(given), Effect::Meaningless) => ignored.push(given.name.clone()),
-                (Some(given), Effect::NotYet) => not_yet.push(given.name.clone()),
-                _ => {}
+            if let (Some(given), Effect::Meaningless) = (&value.given, setting.effect) {
+                ignored.push(given.name.clone());
             }
             values.insert(setting.name, value);
         }
@@ -51,9 +51,6 @@ impl Values {
             let names = ignored.join(", ");
             warnings.push(format!("these Kafka settings have no effect in corelog: {names}"));
         }
-        if !not_yet.is_empty() {
-            warnings.push(format!("{}: {}", super::NOT_YET, not_yet.join(", ")));
-        }
         Ok(Values(values))
     }
 
@@ -63,6 +60,11 @@ impl Values {
 
     pub fn is_given(&self, name: &str) -> bool {
         self.0[name].given.is_some()
+    }
+
+    /// The names under which a setting was given, and their values, the one in force first.
+    pub fn given_names(&self, name: &str) -> impl Iterator<Item = (&'static str, &str)> {
+        self.0[name].by_name.iter().map(|(name, text)| (*name, text.as_str()))
     }
 
     /// The value in a type that the table's range guarantees it fits.
@@ -76,7 +78,7 @@ impl Values {
         name: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Result<T, SettingsError> {
-        let Value { text, given } = &self.0[name];
+        let Value { text, given, .. } = &self.0[name];
         parse(text).map_err(|problem| match given {
             Some(given) => invalid(given, problem),
             None => SettingsError::Invalid {
@@ -110,14 +112,17 @@ fn claim(
     setting: &Setting,
     unclaimed: &mut BTreeMap<String, Given>,
 ) -> Result<Value, SettingsError> {
-    let mut best = Value { text: setting.default.to_owned(), given: None };
+    let mut best = Value { text: setting.default.to_owned(), given: None, by_name: Vec::new() };
     for name in setting.node_names() {
         let Some(given) = unclaimed.remove(name.text) else {
             continue;
         };
         let text = setting.check(&given.value).map_err(|problem| invalid(&given, problem))?;
         if best.given.as_ref().is_none_or(|best| given.origin.rank() > best.origin.rank()) {
-            best = Value { text: in_base_unit(text, name), given: Some(given) };
+            best.by_name.insert(0, (name.text, text.clone()));
+            (best.text, best.given) = (in_base_unit(text, name), Some(given));
+        } else {
+            best.by_name.push((name.text, text));
         }
     }
     Ok(best)
