@@ -75,10 +75,11 @@ pub const LARGE_FRAME_BYTES: usize = 2 * MIB;
 /// The largest request other than a produce. It fits a fetch of 100,000 partitions.
 pub const MAX_CONTROL_FRAME_BYTES: usize = 4 * MIB;
 
-/// Unanswered produces on one connection. librdkafka sends one for each partition.
+/// Unanswered produces and offset commits on one connection. librdkafka sends a produce for each
+/// partition.
 pub const MAX_PRODUCES_IN_FLIGHT: usize = 1024;
 
-/// The partitions of those produces together, which bounds the memory for their answers.
+/// The partitions of those requests together, which bounds the memory for their answers.
 pub const MAX_PARTITIONS_IN_FLIGHT: usize = 16 * MAX_PRODUCES_IN_FLIGHT;
 
 /// How long a client may take over one frame or response while others lack memory.
@@ -101,12 +102,66 @@ pub const REPEAT_WARNING_AFTER: Duration = Duration::from_secs(60);
 /// A batch that decompresses to more leaves the shard. This much takes gzip about 3 ms.
 pub const MAX_INLINE_DECOMPRESSED_BYTES: usize = MIB;
 
+/// A batch with more is recompressed off the shard. This much takes gzip about 2 ms.
+pub const MAX_INLINE_RECOMPRESSED_BYTES: usize = 64 * KIB;
+
+/// A shard's recompressed batches that are not in the log yet: several of the default maximum.
+pub const RECOMPRESSED_BYTES: usize = 8 * MIB;
+
+/// The memory for one answer to DescribeConfigs. It fits about 10,000 topics.
+pub const MAX_DESCRIBED_SETTINGS_BYTES: usize = 64 * MIB;
+
 /// The records in one fetch response: the first figure when memory is short, and at most the
 /// second. A client that asked for more fetches again.
 pub const FETCH_RESPONSE_BYTES: (usize, usize) = (256 * KIB, 16 * MIB);
 
 /// What a partition of a fetch is counted as, against the shard's memory for sessions.
 pub const SESSION_PARTITION_BYTES: usize = 256;
+
+// Groups
+
+/// The least that a partition takes in an offset commit. A commit is counted by its size.
+pub const COMMIT_BYTES_PER_PARTITION: usize = 14;
+
+/// The groups of one request that are with their coordinators at once: enough to share a sync.
+pub const MAX_GROUPS_IN_FLIGHT: usize = 256;
+
+/// The states and types in one ListGroups. Every coordinator gets a copy, and there are about ten.
+pub const MAX_GROUP_FILTERS: usize = 256;
+
+/// A coordinator takes no requests while this much waits for its next write. It is below the
+/// smallest segment and consumers' default fetch, so its batches are ordinary ones.
+pub const GROUP_BATCH_BYTES: usize = 512 * KIB;
+
+/// The coordinators that a shard loads at once, each with one read's memory.
+pub const CONCURRENT_GROUP_LOADS: usize = 4;
+
+/// One read of a load. It is as much as the store reads ahead.
+pub const GROUP_LOAD_READ_BYTES: usize = MIB;
+
+/// Requests wait this long for a load before they are refused. Most loads end sooner than a client
+/// would retry.
+pub const GROUP_LOAD_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The pause before a coordinator that failed is loaded again, doubling to the second figure.
+pub const GROUP_RELOAD_BACKOFF: (Duration, Duration) =
+    (Duration::from_millis(100), Duration::from_secs(10));
+
+/// The producers after which a shard refuses the other partitions of one DescribeProducers: eight
+/// partitions that are as full as can be.
+pub const MAX_DESCRIBED_PRODUCERS: usize = 1 << 16;
+
+// Cleaning
+
+/// The partitions of a shard whose log start one round or request moves at a time. Each writes a
+/// checkpoint, and the rest of the disk's queue stays free for produces.
+pub const CONCURRENT_RETENTIONS: usize = 8;
+
+/// As in Kafka. A node that restarts often must still get to apply retention.
+pub const FIRST_RETENTION_WITHIN: Duration = Duration::from_secs(30);
+
+/// The least pause between two looks for cleaning to do, so that no setting makes a shard spin.
+pub const MIN_CLEANING_PAUSE: Duration = Duration::from_millis(10);
 
 // The admin listener
 

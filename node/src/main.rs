@@ -6,6 +6,7 @@ mod cli;
 mod connection;
 mod control;
 mod envelope;
+mod groups;
 mod host;
 mod limits;
 mod serve;

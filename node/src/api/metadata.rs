@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
 use corelog_coordination::metadata::{
-    CreateMode, CreateTopics, NewTopic, Partition, Topic, check_topic_name,
+    CreateMode, CreateTopics, NewTopic, OFFSETS_TOPIC, Partition, Topic, check_topic_name,
 };
 use corelog_wire::{NodeId, TopicId};
 use kafka_protocol::ResponseError;
@@ -17,6 +17,7 @@ use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, Topi
 use super::context::Context;
 use super::operations;
 use crate::control::new_topic_id;
+use crate::groups;
 
 /// The first version in which a topic may be asked for by id.
 const IDS_SINCE: i16 = 12;
@@ -93,6 +94,12 @@ fn find_by_name(context: &Context, names: BTreeSet<TopicName>) -> Vec<MetadataRe
 /// Creates as many unknown topics as one command may. The rest stay unknown, so the client asks
 /// again; as in Kafka, so does a topic that the controller refuses.
 async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic]) {
+    let is_offsets = |name: &TopicName| name.as_str() == OFFSETS_TOPIC;
+    if let Some(row) = topics.iter_mut().find(|row| row.name.as_ref().is_some_and(is_offsets))
+        && let Ok(topic) = groups::topic::find_or_create(context).await
+    {
+        *row = describe(&topic);
+    }
     let defaults = context.settings.topic_defaults();
     let (rows, new): (Vec<_>, Vec<_>) = topics
         .iter_mut()
@@ -130,6 +137,7 @@ fn describe(topic: &Topic) -> MetadataResponseTopic {
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(topic.name.clone().into())))
         .with_topic_id(topic.id.0)
+        .with_is_internal(topic.name == OFFSETS_TOPIC)
         .with_partitions((0..).zip(&topic.partitions).map(partition).collect())
 }
 

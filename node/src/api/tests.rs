@@ -107,7 +107,8 @@ fn produce_is_listed_from_v0_and_served_from_v3() {
             .with_client_software_name("a-client".into())
             .with_client_software_version("1.0".into());
         let listed = node.call(api_versions::handle, version, request).api_keys;
-        assert_eq!((listed.len(), listed[0].api_key, listed[0].min_version), (10, 0, 0));
+        assert_eq!((listed[0].api_key, listed[0].min_version), (0, 0));
+        assert_eq!(listed.len(), api_versions::SERVED.len());
     }
     assert_eq!([2, 3].map(|v| api_versions::is_served(ApiKey::Produce, v)), [false, true]);
     let nameless = node.call(api_versions::handle, 3, ApiVersionsRequest::default());

@@ -1,14 +1,15 @@
 //! One client's connection. Replies go in request order.
 //!
-//! Produces are handed to their owners as they arrive, and many wait for their syncs at once. Any
-//! other request runs alone, after those before it are answered, as it would in Kafka.
+//! Produces and offset commits are handed to their owners as they arrive, and many wait for their
+//! syncs at once. Any other request runs alone, after those before it are answered, as in Kafka.
 
 mod frames;
+mod pipelined;
 mod response;
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{IpAddr, SocketAddr, TcpStream};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -21,9 +22,9 @@ use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tracing::{debug, warn};
 
 use self::frames::Frames;
+use self::pipelined::Pipelined;
 pub use self::response::{Part, Response};
 use crate::api::fetch::Session;
-use crate::api::produce::{self, Produce};
 use crate::api::{self, Request};
 use crate::limits::{MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, STALL_LIMIT};
 use crate::server::Shard;
@@ -58,9 +59,15 @@ pub enum Closing {
 pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
     let closing = match Socket::new(stream) {
         Ok(socket) => {
-            let (in_flight, last_active) =
-                (Semaphore::new(MAX_PARTITIONS_IN_FLIGHT), Instant::now().into());
-            Connection { shard, socket, in_flight, last_active }.run().await
+            let connection = Connection {
+                shard,
+                socket,
+                peer: peer.ip(),
+                in_flight: Semaphore::new(MAX_PARTITIONS_IN_FLIGHT),
+                last_active: Instant::now().into(),
+                is_answering: false.into(),
+            };
+            connection.run().await
         }
         Err(error) => error.into(),
     };
@@ -80,18 +87,21 @@ pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
 struct Connection {
     shard: Rc<Shard>,
     socket: Socket,
-    /// A produce holds a share of this until it is answered, and any other request all of it.
+    peer: IpAddr,
+    /// A pipelined request holds a share of this until it is answered, and any other all of it.
     in_flight: Semaphore,
     last_active: Cell<Instant>,
+    /// A client that waits for the node, as in a long rebalance, is not idle.
+    is_answering: Cell<bool>,
 }
 
-type InFlight<'a> = (Produce, SemaphorePermit<'a>);
+type InFlight<'a> = (Pipelined, SemaphorePermit<'a>);
 
 impl Connection {
     async fn run(&self) -> Closing {
         let (started, waiting) = mpsc::unbounded_channel();
         let Err(closing) =
-            self.answer_produces(waiting).or(self.take_requests(&started)).or(self.expire()).await;
+            self.answer_pipelined(waiting).or(self.take_requests(&started)).or(self.expire()).await;
         closing
     }
 
@@ -103,21 +113,24 @@ impl Connection {
         loop {
             let request = match frames.next().await {
                 Ok(_) if self.shard.is_stopping.get() => Err(Closing::Stopping),
-                frame => frame.and_then(Request::new),
+                frame => frame.and_then(|frame| Request::new(frame, self.peer)),
             };
             self.last_active.set(Instant::now());
             match request {
-                Ok(request) if request.api == ApiKey::Produce => {
-                    let produce = produce::start(&self.shard, request).await?;
+                Ok(request) if Pipelined::serves(request.api) => {
+                    let request = Pipelined::start(&self.shard, request).await?;
                     let least = MAX_PARTITIONS_IN_FLIGHT / MAX_PRODUCES_IN_FLIGHT;
-                    let share = self.admit(produce.partitions().max(least)).await;
-                    started.send((produce, share)).map_err(|_| Closing::Left)?;
+                    let share = self.admit(request.partitions().max(least)).await;
+                    started.send((request, share)).map_err(|_| Closing::Left)?;
                 }
                 other => {
                     let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
+                    self.is_answering.set(true);
                     let response =
                         api::answer(&self.shard, other?, &mut session, self.client_leaves())
                             .await?;
+                    self.is_answering.set(false);
+                    self.last_active.set(Instant::now());
                     self.send(response).await?;
                 }
             }
@@ -131,7 +144,7 @@ impl Connection {
     }
 
     /// Sends the answers that one sync has decided with one system call.
-    async fn answer_produces(
+    async fn answer_pipelined(
         &self,
         mut waiting: mpsc::UnboundedReceiver<InFlight<'_>>,
     ) -> Result<Never, Closing> {
@@ -142,10 +155,10 @@ impl Connection {
                 known => known,
             };
             let (mut response, mut shares) = (Response::default(), Vec::new());
-            while let Some((produce, share)) =
+            while let Some((request, share)) =
                 next.take_if(|next| shares.is_empty() || next.0.is_decided())
             {
-                response.parts.extend(produce.finish().await?.map(Part::Memory));
+                response.parts.extend(request.finish().await?.map(Part::Memory));
                 shares.push(share);
                 next = waiting.try_recv().ok();
             }
@@ -176,6 +189,7 @@ impl Connection {
         let max_idle = self.shard.context.settings.connections_max_idle;
         loop {
             match max_idle.saturating_sub(self.last_active.get().elapsed()) {
+                Duration::ZERO if self.is_answering.get() => self.last_active.set(Instant::now()),
                 Duration::ZERO => return Err(Closing::Idle),
                 left => runtime::sleep(left).await,
             }

@@ -18,19 +18,23 @@ use super::routes::Routes;
 use super::shards::{Mailboxes, ShardId};
 use crate::api::context::Context;
 use crate::control::Control;
+use crate::groups::{self, Groups};
 use crate::host::DataDir;
-use crate::limits::CHECKPOINT_READ_BYTES;
+use crate::limits::{CHECKPOINT_READ_BYTES, RECOMPRESSED_BYTES};
 use crate::settings::{Address, Settings};
 
 pub struct Shard {
     pub id: ShardId,
     pub context: Context,
     pub store: Rc<Store>,
+    pub groups: Groups,
     pub mailboxes: Mailboxes,
     routes: RefCell<Arc<Routes>>,
     pub requests: Budget,
     /// Apart from the others, so that a slow sender of a huge frame delays only its like.
     pub large_requests: Budget,
+    /// Batches in their topic's codec, on their way to the log. They can outgrow their requests.
+    pub recompressed: Budget,
     pub responses: Gauge,
     pub sessions: Gauge,
     pub pipes: Rc<Pipes>,
@@ -89,10 +93,12 @@ impl Shard {
                 image,
             ),
             store,
+            groups: Groups::default(),
             mailboxes: launch.mailboxes.clone(),
             routes: RefCell::new(launch.routes.clone()),
             requests: Budget::new(plan.request_bytes),
             large_requests: Budget::new(plan.large_request_bytes),
+            recompressed: Budget::new(RECOMPRESSED_BYTES),
             responses: Gauge::new(plan.response_bytes),
             sessions: Gauge::new(plan.session_bytes),
             pipes: Pipes::new(ring.clone(), plan.pipes),
@@ -100,7 +106,9 @@ impl Shard {
             decompressing: Mutex::new(()),
             is_stopping: Cell::new(false),
         };
-        Ok((Rc::new(shard), Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
+        let shard = Rc::new(shard);
+        groups::follow_metadata(&shard);
+        Ok((shard, Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
     }
 
     pub fn routes(&self) -> Arc<Routes> {
@@ -116,9 +124,10 @@ impl Shard {
         runtime::blocking(work).await
     }
 
-    pub(super) fn set_routes(&self, routes: Arc<Routes>) {
+    pub(super) fn set_routes(self: &Rc<Self>, routes: Arc<Routes>) {
         self.context.set_image(routes.image.clone());
         self.routes.replace(routes);
+        groups::follow_metadata(self);
     }
 
     pub(super) async fn stop(self: Rc<Self>) {

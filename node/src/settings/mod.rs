@@ -4,7 +4,10 @@
 //! node cannot give.
 
 mod address;
+mod describe;
+mod edit;
 mod foreign;
+mod groups;
 mod kind;
 #[cfg(test)]
 mod manual;
@@ -25,15 +28,16 @@ use corelog_coordination::metadata::TopicDefaults;
 use corelog_wire::NodeId;
 
 pub use address::Address;
+pub use describe::{Description, Synonym};
+pub use edit::{Edit, Operation};
 pub use sources::{Given, Origin, read_file};
 pub use topic::{TopicSettings, check_topic_settings, warn_about_topics};
 
-use crate::limits::{MAX_IDLE, MAX_QUOTED_CHARS, MAX_SHARDS};
+use crate::limits::{MAX_IDLE, MAX_QUOTED_CHARS, MAX_SHARDS, MIN_CLEANING_PAUSE};
+use groups::GroupSettings;
 use network::Network;
 use values::Values;
 
-const NOT_YET: &str = "retention, compaction and recompression are not implemented yet, \
-                       so this is stored but not acted on";
 const EARLY_ACKNOWLEDGEMENT: &str = "records may be acknowledged before they are synced, and a \
                                      crash can lose them, until this is set to 1";
 
@@ -53,6 +57,7 @@ pub struct Settings {
     pub delete_topic_enable: bool,
     pub socket_request_max_bytes: usize,
     pub fetch_max_bytes: usize,
+    pub max_described_partitions: i32,
     pub max_connections: usize,
     pub connections_max_idle: Duration,
     pub producer_id_expiration: Duration,
@@ -62,6 +67,9 @@ pub struct Settings {
     pub journal_crossover_bytes: usize,
     pub fetch_splice: bool,
     pub disk_reserve_bytes: u64,
+    pub retention_check_interval: Duration,
+    pub cleaner_backoff: Duration,
+    pub groups: GroupSettings,
     /// What the operator should be told once, at the start.
     pub warnings: Vec<String>,
     values: Values,
@@ -96,6 +104,8 @@ impl Settings {
         let Network { listen, advertise } = Network::read(&values, &mut warnings)?;
         let admin = values.parse("admin.listen", str::parse)?;
         let unless_minus_one = |name| u64::try_from(values.get::<i64>(name)).ok();
+        let pause =
+            |name| Duration::from_millis(values.get(name)).clamp(MIN_CLEANING_PAUSE, MAX_IDLE);
         let mut settings = Settings {
             node_id: NodeId(values.get("node.id")),
             data_dir: values.parse("log.dirs", parse_directory)?,
@@ -114,6 +124,7 @@ impl Settings {
             delete_topic_enable: values.get("delete.topic.enable"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             fetch_max_bytes: values.get("fetch.max.bytes"),
+            max_described_partitions: values.get("max.request.partition.size.limit"),
             max_connections: values.get("max.connections"),
             connections_max_idle: unless_minus_one("connections.max.idle.ms")
                 .map_or(MAX_IDLE, |ms| Duration::from_millis(ms).min(MAX_IDLE)),
@@ -124,6 +135,9 @@ impl Settings {
             journal_crossover_bytes: values.get("journal.crossover.bytes"),
             fetch_splice: values.get("fetch.splice.enable"),
             disk_reserve_bytes: values.get("disk.reserve.bytes"),
+            retention_check_interval: pause("log.retention.check.interval.ms"),
+            cleaner_backoff: pause("log.cleaner.backoff.ms"),
+            groups: GroupSettings::read(&values)?,
             warnings,
             values,
         };

@@ -3,7 +3,7 @@
 use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
 
 use super::kind::Kind::{Bool, Int, IntOrMinusOne, ListOf, OneOf, Ratio, Replicas, Text};
-use super::setting::Effect::{Applied, DefaultOnly, Meaningless, NotYet};
+use super::setting::Effect::{Applied, DefaultOnly, Meaningless};
 use super::setting::{Name, Setting, node, topic};
 use crate::limits::MIN_MEMORY_BYTES;
 
@@ -126,6 +126,12 @@ pub static TABLE: &[Setting] = &[
         "57671680",
         "The most record bytes in the answer to a fetch, unless its first batch is larger.",
     ),
+    node(
+        "max.request.partition.size.limit",
+        Int(1, INT),
+        "2000",
+        "The most partitions in one answer to DescribeTopicPartitions.",
+    ),
     node("max.connections", Int(0, INT), "2147483647", "The most client connections at one time."),
     node(
         "connections.max.idle.ms",
@@ -174,6 +180,102 @@ pub static TABLE: &[Setting] = &[
         "67108864",
         "The free space kept beyond what the journals' contents need. Produces are refused \
          below it.",
+    ),
+    node(
+        "log.retention.check.interval.ms",
+        Int(1, LONG),
+        "300000",
+        "How often expired segments and idle producers are looked for.",
+    ),
+    node(
+        "log.cleaner.backoff.ms",
+        Int(0, LONG),
+        "15000",
+        "How long a shard that has nothing to compact waits before it looks again.",
+    ),
+    node(
+        "group.min.session.timeout.ms",
+        Int(0, INT),
+        "6000",
+        "The shortest session that a member of a classic group may ask for.",
+    ),
+    node(
+        "group.max.session.timeout.ms",
+        Int(1, INT),
+        "1800000",
+        "The longest session that a member of a classic group may ask for.",
+    ),
+    node(
+        "group.initial.rebalance.delay.ms",
+        Int(0, INT),
+        "3000",
+        "How long an empty classic group waits for more members before its first rebalance.",
+    ),
+    node(
+        "group.max.size",
+        Int(1, INT),
+        "2147483647",
+        "The most members in a classic group.",
+    ),
+    node(
+        "group.consumer.session.timeout.ms",
+        Int(1, INT),
+        "45000",
+        "Under the consumer protocol, a member that is silent for this long is removed.",
+    ),
+    node(
+        "group.consumer.heartbeat.interval.ms",
+        Int(1, INT),
+        "5000",
+        "How often such a member is told to send a heartbeat. It must be below the session.",
+    ),
+    node(
+        "group.consumer.max.size",
+        Int(1, INT),
+        "2147483647",
+        "The most members in a group of the consumer protocol.",
+    ),
+    node(
+        "group.consumer.assignors",
+        ListOf(&["uniform", "range"]),
+        "uniform,range",
+        "The assignors that members may ask for. The first is the default.",
+    ),
+    node(
+        "group.consumer.migration.policy",
+        Text("bidirectional, upgrade, downgrade or disabled"),
+        "bidirectional",
+        "Which way a group with members may change its protocol. Up is to the consumer protocol.",
+    ),
+    node(
+        "offset.metadata.max.bytes",
+        Int(0, INT),
+        "4096",
+        "The most metadata with one committed offset.",
+    ),
+    node(
+        "offsets.retention.minutes",
+        Int(1, INT),
+        "10080",
+        "How long offsets are kept once their group is empty or no longer reads their topic.",
+    ),
+    node(
+        "offsets.retention.check.interval.ms",
+        Int(1, LONG),
+        "600000",
+        "How often expired offsets are looked for.",
+    ),
+    node(
+        "offsets.topic.num.partitions",
+        Int(1, MAX_PARTITIONS_PER_REQUEST as i64),
+        "50",
+        "The partitions of `__consumer_offsets`. It counts only when the first group makes that topic.",
+    ),
+    node(
+        "offsets.topic.segment.bytes",
+        Int(MIB, INT),
+        "104857600",
+        "The `segment.bytes` that `__consumer_offsets` is made with.",
     ),
     topic(
         "flush.messages",
@@ -239,15 +341,15 @@ pub static TABLE: &[Setting] = &[
         "cleanup.policy",
         ListOf(&["compact", "delete"]),
         "delete",
-        NotYet,
-        "How old records go. `compact` already makes a topic refuse records without a key.",
+        Applied,
+        "How old records go. With `compact`, a topic refuses records without a key.",
     )
     .with_synonyms(&[Name::of("log.cleanup.policy")]),
     topic(
         "retention.ms",
         Int(-1, LONG),
         "604800000",
-        NotYet,
+        Applied,
         "The age at which records may be deleted. -1 is never.",
     )
     .with_synonyms(&[
@@ -259,7 +361,7 @@ pub static TABLE: &[Setting] = &[
         "retention.bytes",
         Int(i64::MIN, LONG),
         "-1",
-        NotYet,
+        Applied,
         "The size above which a partition's oldest records may be deleted. -1 is no limit.",
     )
     .with_synonyms(&[Name::of("log.retention.bytes")]),
@@ -267,7 +369,7 @@ pub static TABLE: &[Setting] = &[
         "delete.retention.ms",
         Int(0, LONG),
         "86400000",
-        NotYet,
+        Applied,
         "How long compaction keeps a tombstone.",
     )
     .with_synonyms(&[Name::of("log.cleaner.delete.retention.ms")]),
@@ -275,7 +377,7 @@ pub static TABLE: &[Setting] = &[
         "min.compaction.lag.ms",
         Int(0, LONG),
         "0",
-        NotYet,
+        Applied,
         "The age below which a record is not compacted.",
     )
     .with_synonyms(&[Name::of("log.cleaner.min.compaction.lag.ms")]),
@@ -283,7 +385,7 @@ pub static TABLE: &[Setting] = &[
         "max.compaction.lag.ms",
         Int(1, LONG),
         "9223372036854775807",
-        NotYet,
+        Applied,
         "The age at which a record is due for compaction.",
     )
     .with_synonyms(&[Name::of("log.cleaner.max.compaction.lag.ms")]),
@@ -291,7 +393,7 @@ pub static TABLE: &[Setting] = &[
         "min.cleanable.dirty.ratio",
         Ratio,
         "0.5",
-        NotYet,
+        Applied,
         "The uncompacted share at which a partition is due for compaction.",
     )
     .with_synonyms(&[Name::of("log.cleaner.min.cleanable.ratio")]),
@@ -299,32 +401,34 @@ pub static TABLE: &[Setting] = &[
         "compression.type",
         OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]),
         "producer",
-        NotYet,
-        "The codec to store batches in.",
+        Applied,
+        "The codec to store batches in. A batch in another is recompressed, and must fit \
+         `max.message.bytes` both before and after.",
     )
     .with_synonyms(&[Name::of("compression.type")]),
     topic(
         "compression.gzip.level",
         IntOrMinusOne(1, 9),
         "-1",
-        NotYet,
-        "The level for recompressing with gzip.",
+        Applied,
+        "The level for recompressing with gzip. -1 is 6, which is also the most for a batch \
+         above 4 MiB.",
     )
     .with_synonyms(&[Name::of("compression.gzip.level")]),
     topic(
         "compression.lz4.level",
         Int(1, 17),
         "9",
-        NotYet,
-        "The level for recompressing with lz4.",
+        Meaningless,
+        "The node's lz4 has one level.",
     )
     .with_synonyms(&[Name::of("compression.lz4.level")]),
     topic(
         "compression.zstd.level",
         Int(-131_072, 22),
         "3",
-        NotYet,
-        "The level for recompressing with zstd.",
+        Applied,
+        "The level for recompressing with zstd. A batch above 4 MiB gets at most 3.",
     )
     .with_synonyms(&[Name::of("compression.zstd.level")]),
     topic(

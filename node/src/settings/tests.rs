@@ -59,12 +59,23 @@ fn every_default_is_valid_and_every_name_is_unique() {
 }
 
 #[test]
+fn group_settings_default_as_the_coordinator_does_and_must_agree() {
+    let defaults = Settings::new(Vec::new()).unwrap().groups.coordinator;
+    let expected = corelog_coordination::groups::Config::default();
+    assert_eq!(format!("{defaults:?}"), format!("{expected:?}"));
+    assert!(refusal("group.max.session.timeout.ms=5999").contains("at most group.max.session"));
+    assert!(refusal("group.consumer.heartbeat.interval.ms=45000").contains("must be below"));
+    assert!(refusal("group.consumer.assignors=").contains("must name an assignor"));
+    assert!(refusal("group.consumer.migration.policy=up").contains("bidirectional"));
+}
+
+#[test]
 fn kafkas_sample_loads_and_what_it_cannot_do_is_named_once() {
     let settings = Settings::new(file(KAFKA_SAMPLE).unwrap()).unwrap();
     assert_eq!(settings.listen, Address { host: String::new(), port: 9092 });
     assert_eq!(settings.advertise.unwrap().to_string(), "localhost:9092");
     let log = settings.warnings.join("\n");
-    for name in ["num.io.threads", "log.retention.hours", ":9093"] {
+    for name in ["num.io.threads", ":9093"] {
         assert_eq!(log.matches(name).count(), 1, "{name} in {log}");
     }
     assert!(!log.contains("is not a setting"), "{log}");

@@ -31,6 +31,19 @@ fn every_version_lists_the_served_apis_and_produce_from_version_0() {
         (ApiKey::CreateTopics, versions::<CreateTopicsRequest>()),
         (ApiKey::DeleteTopics, versions::<DeleteTopicsRequest>()),
         (ApiKey::DescribeCluster, versions::<DescribeClusterRequest>()),
+        (ApiKey::FindCoordinator, versions::<FindCoordinatorRequest>()),
+        (ApiKey::JoinGroup, versions::<JoinGroupRequest>()),
+        (ApiKey::SyncGroup, versions::<SyncGroupRequest>()),
+        (ApiKey::Heartbeat, versions::<HeartbeatRequest>()),
+        (ApiKey::LeaveGroup, versions::<LeaveGroupRequest>()),
+        (ApiKey::ConsumerGroupHeartbeat, versions::<ConsumerGroupHeartbeatRequest>()),
+        (ApiKey::ConsumerGroupDescribe, versions::<ConsumerGroupDescribeRequest>()),
+        (ApiKey::OffsetCommit, versions::<OffsetCommitRequest>()),
+        (ApiKey::OffsetFetch, versions::<OffsetFetchRequest>()),
+        (ApiKey::OffsetDelete, versions::<OffsetDeleteRequest>()),
+        (ApiKey::ListGroups, versions::<ListGroupsRequest>()),
+        (ApiKey::DescribeGroups, versions::<DescribeGroupsRequest>()),
+        (ApiKey::DeleteGroups, versions::<DeleteGroupsRequest>()),
     ];
     let node = TestNode::start();
     for version in versions::<ApiVersionsRequest>() {

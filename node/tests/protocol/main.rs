@@ -8,16 +8,24 @@
 //! ```
 
 mod api_versions;
+mod classic_groups;
+mod configs;
 mod connections;
+mod consumer_groups;
+mod create_partitions;
 mod create_topics;
+mod delete_records;
 mod delete_topics;
+mod describe_logs;
 mod fetch;
 mod fetch_sessions;
+mod find_coordinator;
 mod idempotence;
 mod leader_epochs;
 mod list_offsets;
 mod long_polls;
 mod metadata;
+mod offsets;
 mod own_process;
 mod produce;
 mod support;

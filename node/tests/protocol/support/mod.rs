@@ -1,18 +1,22 @@
 //! A node in one call, a blocking connection to it, and the requests that most tests need.
 
+mod admin;
 mod batches;
 mod calls;
 mod connection;
+mod groups;
 mod node;
 mod process;
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
+pub use admin::*;
 pub use batches::*;
 pub use calls::*;
 pub use connection::Connection;
 pub use corelog_wire::compression::Compression;
+pub use groups::*;
 pub use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::protocol::Message;
 pub use node::TestNode;

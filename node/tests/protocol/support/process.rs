@@ -11,6 +11,7 @@ use tempfile::TempDir;
 
 use super::{Connection, wait_until};
 
+const SHARDS: usize = 2;
 const READY: &str = "ready: listening on ";
 
 pub struct Process {
@@ -26,7 +27,7 @@ impl Process {
     pub fn start(settings: &[&str]) -> Process {
         let root = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let settings: Vec<_> = settings.iter().map(|&setting| setting.to_owned()).collect();
-        let child = spawn(root.path(), &settings);
+        let child = spawn(root.path(), &settings, SHARDS);
         let mut process = Process { child, address: String::new(), settings, root };
         process.await_ready();
         process
@@ -34,8 +35,12 @@ impl Process {
 
     /// Starts the node again after [`kill`](Self::kill) or [`stop`](Self::stop), on a new port.
     pub fn start_again(&mut self) {
+        self.start_again_on(SHARDS);
+    }
+
+    pub fn start_again_on(&mut self, shards: usize) {
         assert!(self.child.try_wait().unwrap().is_some(), "the node is still running");
-        self.child = spawn(self.root.path(), &self.settings);
+        self.child = spawn(self.root.path(), &self.settings, shards);
         self.await_ready();
     }
 
@@ -105,12 +110,17 @@ impl Process {
     }
 }
 
-fn spawn(root: &Path, settings: &[String]) -> Child {
+fn spawn(root: &Path, settings: &[String], shards: usize) -> Child {
     let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
     let cpu = (0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu).unwrap()).unwrap();
     Command::new(env!("CARGO_BIN_EXE_corelog"))
         .args(["serve", "--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0"])
-        .args(["--cores", &format!("{cpu},{cpu}"), "--set", "journal.bytes=4194304"])
+        .args([
+            "--cores",
+            &vec![cpu.to_string(); shards].join(","),
+            "--set",
+            "journal.bytes=4194304",
+        ])
         .args(settings.iter().flat_map(|setting| ["--set", setting]))
         .arg("--data-dir")
         .arg(root.join("data"))

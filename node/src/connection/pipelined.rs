@@ -1,0 +1,54 @@
+//! The requests that wait for a sync, of which a connection has many in flight.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use kafka_protocol::messages::ApiKey;
+
+use super::Closing;
+use crate::api::Request;
+use crate::api::offset_commit::{self, Commit};
+use crate::api::produce::{self, Produce};
+use crate::server::Shard;
+
+pub enum Pipelined {
+    Produce(Produce),
+    Commit(Commit),
+}
+
+impl Pipelined {
+    pub fn serves(api: ApiKey) -> bool {
+        matches!(api, ApiKey::Produce | ApiKey::OffsetCommit)
+    }
+
+    /// Returns once the request has its place in line at its owners.
+    pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Pipelined, Closing> {
+        match request.api {
+            ApiKey::Produce => produce::start(shard, request).await.map(Pipelined::Produce),
+            _ => offset_commit::start(shard, request).map(Pipelined::Commit),
+        }
+    }
+
+    pub fn partitions(&self) -> usize {
+        match self {
+            Pipelined::Produce(produce) => produce.partitions(),
+            Pipelined::Commit(commit) => commit.partitions(),
+        }
+    }
+
+    /// Whether [`Self::finish`] would return at once.
+    pub fn is_decided(&self) -> bool {
+        match self {
+            Pipelined::Produce(produce) => produce.is_decided(),
+            Pipelined::Commit(commit) => commit.is_decided(),
+        }
+    }
+
+    /// The frame to send, if there is one.
+    pub async fn finish(self) -> Result<Option<Bytes>, Closing> {
+        match self {
+            Pipelined::Produce(produce) => produce.finish().await,
+            Pipelined::Commit(commit) => commit.finish().await.map(Some),
+        }
+    }
+}

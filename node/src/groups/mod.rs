@@ -1,0 +1,184 @@
+//! Drives the group coordinators: one for each partition of `__consumer_offsets`, as a task of the
+//! shard that owns the partition. This file takes a request to its coordinator.
+//!
+//! Requests from one connection reach a coordinator in the order they were submitted.
+
+mod commits;
+mod load;
+mod partition;
+mod serve;
+pub mod topic;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use corelog_coordination::groups::{Caller, Reply, Request, partition_for};
+use corelog_coordination::metadata::OFFSETS_TOPIC;
+use corelog_shard::runtime;
+use futures_util::{StreamExt, stream};
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::GroupId;
+use tokio::sync::{Semaphore, oneshot};
+
+use self::partition::Queue;
+use crate::limits::{CONCURRENT_GROUP_LOADS, MAX_GROUPS_IN_FLIGHT};
+use crate::server::Shard;
+use crate::server::routes::Target;
+
+/// The coordinator's reply, or why it could give none. Clients retry each of those errors.
+pub type Outcome = Result<Reply, ResponseError>;
+
+/// Called exactly once, on any shard.
+type Answer = Box<dyn FnOnce(Outcome) + Send>;
+
+/// A request on its way to a coordinator.
+pub struct Question {
+    pub caller: Caller,
+    pub version: i16,
+    pub request: Request,
+}
+
+impl Question {
+    /// For a request that adds no member, and so does not record who sent it.
+    pub fn new(version: i16, request: Request) -> Question {
+        Question { caller: Caller::default(), version, request }
+    }
+
+    fn group(&self) -> &GroupId {
+        match &self.request {
+            Request::JoinGroup(request) => &request.group_id,
+            Request::SyncGroup(request) => &request.group_id,
+            Request::Heartbeat(request) => &request.group_id,
+            Request::LeaveGroup(request) => &request.group_id,
+            Request::ConsumerGroupHeartbeat(request) => &request.group_id,
+            Request::OffsetCommit(request) => &request.group_id,
+            Request::OffsetDelete(request) => &request.group_id,
+            Request::OffsetFetch(request) => &request.group_id,
+            Request::DescribeGroup(id)
+            | Request::ConsumerGroupDescribe(id)
+            | Request::DeleteGroup(id) => id,
+            Request::ListGroups(_) => unreachable!("a list is asked of every coordinator"),
+        }
+    }
+}
+
+/// The coordinators of one shard.
+pub struct Groups {
+    queues: RefCell<BTreeMap<i32, Rc<Queue>>>,
+    loads: Semaphore,
+}
+
+impl Default for Groups {
+    fn default() -> Groups {
+        Groups { queues: RefCell::default(), loads: Semaphore::new(CONCURRENT_GROUP_LOADS) }
+    }
+}
+
+/// Starts the coordinators that `shard` owns, and tells those that run to look at the metadata.
+pub fn follow_metadata(shard: &Rc<Shard>) {
+    for target in targets(shard).into_iter().filter(|target| target.owner == shard.id) {
+        queue_of(shard, target).wake();
+    }
+}
+
+/// Puts `question` in line at its group's coordinator.
+pub fn submit(
+    shard: &Rc<Shard>,
+    question: Question,
+    answer: impl FnOnce(Outcome) + Send + 'static,
+) {
+    let target = shard.routes().by_name(OFFSETS_TOPIC).and_then(|route| {
+        route.target(partition_for(question.group(), route.topic.partitions.len()))
+    });
+    match target {
+        Ok(target) => send(shard, target, question, Box::new(answer)),
+        // This sends the client to FindCoordinator, which makes the topic.
+        Err(_) => answer(Err(ResponseError::NotCoordinator)),
+    }
+}
+
+/// Returns once all that the reply shows is synced. Meanwhile the caller holds none of the request.
+pub async fn ask(shard: &Rc<Shard>, question: Question) -> Outcome {
+    let (answer, outcome) = channel();
+    submit(shard, question, answer);
+    outcome.await
+}
+
+/// Asks about many groups, a few at a time, and keeps their order.
+pub async fn ask_each(
+    shard: &Rc<Shard>,
+    version: i16,
+    requests: impl Iterator<Item = Request>,
+) -> Vec<Outcome> {
+    in_order(requests.map(|request| ask(shard, Question::new(version, request)))).await
+}
+
+/// Asks every coordinator. There are none before the first group.
+pub async fn ask_all(shard: &Rc<Shard>, version: i16, request: Request) -> Vec<Outcome> {
+    let ask = |target| {
+        let (answer, outcome) = channel();
+        send(shard, target, Question::new(version, request.clone()), answer);
+        outcome
+    };
+    in_order(targets(shard).into_iter().map(ask)).await
+}
+
+/// Without repeats, so that naming a large group many times does not multiply the answer.
+pub async fn each_once(ids: Vec<GroupId>) -> Vec<GroupId> {
+    let (mut seen, mut distinct) = (BTreeSet::new(), Vec::new());
+    for id in &ids {
+        if seen.insert(id) {
+            distinct.push(id.clone());
+        }
+        runtime::yield_if_needed().await;
+    }
+    distinct
+}
+
+/// For a reply of another kind than its request.
+#[track_caller]
+pub fn mismatched(reply: Reply) -> ! {
+    unreachable!("a coordinator answered another request: {reply:?}")
+}
+
+async fn in_order(asked: impl Iterator<Item = impl Future<Output = Outcome>>) -> Vec<Outcome> {
+    let (mut asked, mut outcomes) = (stream::iter(asked).buffered(MAX_GROUPS_IN_FLIGHT), vec![]);
+    while let Some(outcome) = asked.next().await {
+        outcomes.push(outcome);
+        runtime::yield_if_needed().await;
+    }
+    outcomes
+}
+
+fn channel() -> (Answer, impl Future<Output = Outcome>) {
+    let (sender, outcome) = oneshot::channel();
+    // The client may have gone.
+    let answer = Box::new(move |outcome| drop(sender.send(outcome)));
+    (answer, async { outcome.await.expect("every question is answered") })
+}
+
+fn targets(shard: &Shard) -> Vec<Target> {
+    let routes = shard.routes();
+    let route = routes.by_name(OFFSETS_TOPIC);
+    (0..).map_while(|index| route.and_then(|route| route.target(index)).ok()).collect()
+}
+
+fn send(shard: &Rc<Shard>, target: Target, question: Question, answer: Answer) {
+    let push = move |owner: &Rc<Shard>| queue_of(owner, target).push(question, answer);
+    if target.owner == shard.id {
+        push(shard);
+    } else {
+        shard.mailboxes.send(target.owner, push);
+    }
+}
+
+/// Starts the coordinator if need be: a request can reach its owner ahead of the new routes.
+fn queue_of(owner: &Rc<Shard>, target: Target) -> Rc<Queue> {
+    let start = || {
+        let queue = Rc::new(Queue::default());
+        runtime::spawn(partition::run(owner.clone(), target, queue.clone()));
+        queue
+    };
+    owner.groups.queues.borrow_mut().entry(target.id.index).or_insert_with(start).clone()
+}
