@@ -2,5 +2,6 @@
 
 #![forbid(unsafe_code)]
 
+pub mod groups;
 pub mod limits;
 pub mod metadata;

@@ -6,8 +6,80 @@ pub const MAX_TOPIC_NAME_BYTES: usize = 249;
 /// Kafka's limit. One request becomes one entry of the metadata log, which this keeps small.
 pub const MAX_PARTITIONS_PER_REQUEST: usize = 10_000;
 
+/// Kafka's limit on the records of one request, which here too is one entry of the metadata log.
+pub const MAX_ALTERED_TOPICS: usize = 10_000;
+
 /// Every replica costs memory on its node, and a share of every full Metadata answer.
 pub const MAX_PARTITIONS_PER_NODE: usize = 100_000;
 
 /// One synced write serves this many new producers. A restart wastes at most one block.
 pub const PRODUCER_ID_BLOCK: i64 = 1_000;
+
+/// The groups of one coordinator. ListGroups walks them all in one call.
+pub const MAX_GROUPS: usize = 10_000;
+
+/// A rebalance touches every member in one call, and a classic generation is one record.
+pub const MAX_GROUP_MEMBERS: usize = 10_000;
+
+/// One coordinator's members, subscriptions and assignments. It fits a group of the most members,
+/// or one that reads every partition of a full node.
+pub const MAX_MEMBERSHIP_BYTES: usize = 32 << 20;
+
+/// One coordinator's committed offsets: about 200,000 with names of ordinary length.
+pub const MAX_OFFSETS_BYTES: usize = 32 << 20;
+
+/// What a member costs beyond its strings: its entries in the tables, and its timers.
+pub const MEMBER_OVERHEAD_BYTES: usize = 512;
+
+/// What an offset costs beyond its strings, in a tree whose nodes are half full.
+pub const OFFSET_OVERHEAD_BYTES: usize = 128;
+
+/// What a subscribed topic costs beyond its name.
+pub const TOPIC_NAME_OVERHEAD_BYTES: usize = 48;
+
+/// What a partition costs in a member's target, and again while the member holds it.
+pub const ASSIGNED_PARTITION_BYTES: usize = 64;
+
+/// Record keys, and answers in old versions, give a string's length in 16 bits.
+pub const MAX_GROUP_STRING_BYTES: usize = i16::MAX as usize;
+
+/// Clients offer a handful. Each join compares them with one another.
+pub const MAX_PROTOCOLS_PER_MEMBER: usize = 64;
+
+/// A node cannot have more topics.
+pub const MAX_SUBSCRIBED_TOPICS: usize = MAX_PARTITIONS_PER_NODE;
+
+/// Kafka's limit on a new member's first join, which clears out those whose client gave up.
+pub const NEW_MEMBER_TIMEOUT_MS: i32 = 5 * 60 * 1_000;
+
+/// A member that waits for partitions asks this often, so that they do not lie idle for a whole
+/// heartbeat interval after their last owner gave them up.
+pub const WAITING_HEARTBEAT_INTERVAL_MS: i32 = 500;
+
+/// Fits a list of a hundred topics.
+pub const MAX_REGEX_BYTES: usize = 4 << 10;
+
+/// The memory for compiling a regular expression, which also bounds the time.
+pub const MAX_REGEX_BUILD_BYTES: usize = 256 << 10;
+
+/// A compiled regular expression. It lives for one call.
+pub const MAX_REGEX_TABLE_BYTES: usize = 2 << 20;
+
+/// Members, topics and partitions that are assigned in about a millisecond, with no pause after.
+pub const FREE_ASSIGNMENT_WORK: usize = 5_000;
+
+/// Beyond that, a group pauses a millisecond for this many: about a twentieth of its shard.
+pub const ASSIGNMENT_WORK_PER_MS: usize = 200;
+
+/// Members with different subscriptions are evened out in rounds. Any round's result is valid.
+pub const MAX_BALANCING_ROUNDS: usize = 10;
+
+/// Pairs of a member and a set of topics that an assignor weighs. One regular expression can put
+/// every member in every set. Beyond this the assignment is complete, but may be less even.
+pub const MAX_POOL_MEMBERSHIPS: usize = 100_000;
+
+/// Many sessions can end at once. The rest wait for the next call, so that the shard can yield.
+pub const MAX_TIMERS_PER_CALL: usize = 256;
+
+/// How many offsets one call looks at for expiry, in whole groups: about a millisecond's worth.
+pub const MAX_SWEEP_WORK_PER_CALL: usize = 16_384;
