@@ -2,20 +2,22 @@
 //!
 //! A topic with several faults gets the error that Kafka would report first.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corelog_wire::{LeaderEpoch, NodeId, TopicId};
+use corelog_wire::{NodeId, TopicId};
 use kafka_protocol::ResponseError::{
     InvalidConfig, InvalidPartitions, InvalidReplicaAssignment, InvalidReplicationFactor,
     InvalidRequest, InvalidTopicException, PolicyViolation, TopicAlreadyExists,
 };
 
+use super::placement::{check_replicas, check_room, deal};
+use super::topic_name::{named_twice, repeated_names};
 use super::{
     Command, Decision, Image, Partition, Record, Refusal, Topic, check_topic_name,
     is_reserved_topic_name,
 };
-use crate::limits::{MAX_PARTITIONS_PER_NODE, MAX_PARTITIONS_PER_REQUEST};
+use crate::limits::MAX_PARTITIONS_PER_REQUEST;
 
 /// Creates topics. The answer has one result for each, in the same order.
 #[derive(Debug)]
@@ -28,6 +30,8 @@ pub struct CreateTopics {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CreateMode {
     Create,
+    /// Like `Create`, for the node itself, which may use the reserved names.
+    CreateInternal,
     /// Answers as `Create` would, and yields no records.
     ValidateOnly,
 }
@@ -96,26 +100,28 @@ impl Command for CreateTopics {
             return Decision { records: Vec::new(), answer };
         }
 
-        let mut seen = BTreeSet::new();
-        let repeated: BTreeSet<String> = topics
-            .iter()
-            .filter(|topic| !seen.insert(&topic.name))
-            .map(|topic| topic.name.clone())
-            .collect();
+        let repeated = repeated_names(topics.iter().map(|topic| &topic.name));
 
         // Each topic is checked against the ones before it, too.
         let mut draft = image.clone();
         let mut decision = Decision { records: Vec::new(), answer: Vec::new() };
         for topic in topics {
             let result = if repeated.contains(&topic.name) {
-                Err(Refusal::new(InvalidRequest, "The request names this topic more than once."))
+                Err(named_twice())
+            } else if is_reserved_topic_name(&topic.name)
+                && mode != CreateMode::CreateInternal
+                && image.topic(&topic.name).is_none()
+            {
+                let message =
+                    format!("The name '{}' is reserved for an internal topic.", topic.name);
+                Err(Refusal::new(InvalidRequest, message))
             } else {
                 plan(&draft, topic, defaults).map(Arc::new)
             };
             if let Ok(topic) = &result {
                 let record = Record::TopicCreated(topic.clone());
                 draft.apply(record.clone());
-                if mode == CreateMode::Create {
+                if mode != CreateMode::ValidateOnly {
                     decision.records.push(record);
                 }
             }
@@ -133,25 +139,13 @@ fn plan(image: &Image, new: NewTopic, defaults: TopicDefaults) -> Result<Topic, 
         follow_assignments(image, &new)
     };
     let settings = new.settings.map_err(|problem| Refusal::new(InvalidConfig, problem))?;
-    let partitions = placement?
-        .into_iter()
-        .map(|replicas| Partition {
-            leader: replicas[0],
-            leader_epoch: LeaderEpoch(0),
-            in_sync: replicas.clone(),
-            replicas,
-        })
-        .collect();
+    let partitions = placement?.into_iter().map(Partition::new).collect();
     let topic = Topic { id: new.id, name: new.name, partitions, settings };
-    check_nodes_have_room(image, &topic)?;
+    check_room(image, topic.replicas())?;
     Ok(topic)
 }
 
 fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
-    if is_reserved_topic_name(name) {
-        let message = format!("The name '{name}' is reserved for an internal topic.");
-        return Err(Refusal::new(InvalidRequest, message));
-    }
     check_topic_name(name)?;
     match image.colliding_topic(name) {
         None => Ok(()),
@@ -166,7 +160,6 @@ fn check_name_is_free(image: &Image, name: &str) -> Result<(), Refusal> {
     }
 }
 
-/// Deals replicas to the nodes in turn, beginning with the one that holds the fewest.
 fn place(
     image: &Image,
     new: &NewTopic,
@@ -185,17 +178,7 @@ fn place(
         let message = "The number of partitions must be at least 1, or -1 for the default.";
         return Err(Refusal::new(InvalidPartitions, message));
     }
-    let mut nodes: Vec<NodeId> = image.replica_counts().keys().copied().collect();
-    if factor > nodes.len() {
-        let message = format!(
-            "A replication factor of {factor} needs {factor} nodes, and the cluster has {}.",
-            nodes.len()
-        );
-        return Err(Refusal::new(InvalidReplicationFactor, message));
-    }
-    nodes.sort_by_key(|node| image.replica_counts()[node]);
-    let replicas = |first| (first..first + factor).map(|turn| nodes[turn % nodes.len()]).collect();
-    Ok((0..count).map(replicas).collect())
+    deal(image, count, factor)
 }
 
 fn follow_assignments(image: &Image, new: &NewTopic) -> Result<Vec<Vec<NodeId>>, Refusal> {
@@ -208,38 +191,11 @@ fn follow_assignments(image: &Image, new: &NewTopic) -> Result<Vec<Vec<NodeId>>,
     let factor = assignments[0].replicas.len();
     let check = |(expected, assignment): (i32, &Assignment)| {
         let Assignment { partition, replicas } = assignment;
-        let unknown = replicas.iter().find(|node| !image.replica_counts().contains_key(*node));
-        let problem = if *partition != expected {
-            "Assignments must name each partition once, counting from 0.".to_owned()
-        } else if replicas.is_empty() {
-            format!("Partition {partition} is assigned to no node.")
-        } else if let Some(node) = unknown {
-            format!(
-                "Partition {partition} is assigned to node {node}, which is not in the cluster."
-            )
-        } else if BTreeSet::from_iter(replicas).len() != replicas.len() {
-            format!("Partition {partition} is assigned to the same node twice.")
-        } else if replicas.len() != factor {
-            "Every partition must have the same number of replicas.".to_owned()
-        } else {
-            return Ok(replicas.clone());
-        };
-        Err(Refusal::new(InvalidReplicaAssignment, problem))
+        if *partition != expected {
+            let message = "Assignments must name each partition once, counting from 0.";
+            return Err(Refusal::new(InvalidReplicaAssignment, message));
+        }
+        check_replicas(image, *partition, replicas, factor).map(|()| replicas.clone())
     };
     (0..).zip(assignments).map(check).collect()
-}
-
-fn check_nodes_have_room(image: &Image, topic: &Topic) -> Result<(), Refusal> {
-    let mut counts = image.replica_counts().clone();
-    for node in topic.replicas() {
-        counts[&node] += 1;
-        if counts[&node] > MAX_PARTITIONS_PER_NODE {
-            let message = format!(
-                "Node {node} would hold more than {MAX_PARTITIONS_PER_NODE} partitions. \
-                 Delete topics, or ask for fewer partitions."
-            );
-            return Err(Refusal::new(PolicyViolation, message));
-        }
-    }
-    Ok(())
 }

@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use corelog_wire::TopicId;
-use kafka_protocol::ResponseError::{InvalidRequest, UnknownTopicId, UnknownTopicOrPartition};
+use kafka_protocol::ResponseError::{InvalidRequest, UnknownTopicId};
 
-use super::{Command, Decision, Image, Record, Refusal, Topic};
+use super::topic_name::named_twice;
+use super::{Command, Decision, Image, OFFSETS_TOPIC, Record, Refusal, Topic};
 
 /// A topic as a client named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,8 +37,8 @@ impl Command for DeleteTopics {
             *mentions.entry(identity(topic)).or_default() += 1;
         }
         let decide = |topic| match mentions[&identity(topic)] {
-            1 => find(image, topic).cloned(),
-            _ => Err(Refusal::new(InvalidRequest, "The request names this topic more than once.")),
+            1 => find(image, topic).and_then(check_deletable),
+            _ => Err(named_twice()),
         };
         let answer: Self::Answer = self.0.iter().map(decide).collect();
         let records = answer.iter().flatten().map(|topic| Record::TopicDeleted(topic.id)).collect();
@@ -45,11 +46,16 @@ impl Command for DeleteTopics {
     }
 }
 
+fn check_deletable(topic: &Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
+    if topic.name == OFFSETS_TOPIC {
+        return Err(Refusal::new(InvalidRequest, "An internal topic cannot be deleted."));
+    }
+    Ok(topic.clone())
+}
+
 fn find<'a>(image: &'a Image, topic: &TopicRef) -> Result<&'a Arc<Topic>, Refusal> {
     match topic {
-        TopicRef::Name(name) => image
-            .topic(name)
-            .ok_or_else(|| Refusal::new(UnknownTopicOrPartition, "No topic has this name.")),
+        TopicRef::Name(name) => image.existing_topic(name),
         TopicRef::Id(id) => image
             .topic_by_id(*id)
             .ok_or_else(|| Refusal::new(UnknownTopicId, "No topic has this id.")),

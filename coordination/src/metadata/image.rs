@@ -3,14 +3,16 @@
 //! Images share structure: a clone is O(1), a record costs what it touches, and a topic that did
 //! not change is the same `Arc` in both images.
 
+use std::ops::Bound;
 use std::sync::Arc;
 
 use corelog_wire::{NodeId, ProducerId, TopicId};
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
+use kafka_protocol::ResponseError::UnknownTopicOrPartition;
 
 use super::topic_name::collision_key;
-use super::{ClusterId, Record, Topic};
+use super::{ClusterId, Record, Refusal, Topic};
 
 /// The result of replaying records. Nothing outside this module can change one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +42,11 @@ impl Image {
         self.by_name.get(name)
     }
 
+    pub fn existing_topic(&self, name: &str) -> Result<&Arc<Topic>, Refusal> {
+        let missing = || Refusal::new(UnknownTopicOrPartition, "No topic has this name.");
+        self.topic(name).ok_or_else(missing)
+    }
+
     pub fn topic_by_id(&self, id: TopicId) -> Option<&Arc<Topic>> {
         self.by_id.get(&id)
     }
@@ -47,6 +54,12 @@ impl Image {
     /// Every topic, in the order of their names.
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.by_name.values()
+    }
+
+    /// The topics whose names are `first` or later, in that order.
+    pub fn topics_from(&self, first: &str) -> impl Iterator<Item = &Arc<Topic>> {
+        let names = (Bound::Included(Arc::<str>::from(first)), Bound::Unbounded);
+        self.by_name.range::<_, Arc<str>>(names).map(|(_, topic)| topic)
     }
 
     /// How the topics differ from those of `earlier`. It passes over what the images share.
@@ -106,6 +119,17 @@ impl Image {
             Record::ProducerIdsAllocated { end } => {
                 assert!(end >= self.next_producer_id, "producer ids went back");
                 self.next_producer_id = end;
+            }
+            Record::PartitionsAdded { topic, partitions } => {
+                for node in partitions.iter().flat_map(|partition| &partition.replicas) {
+                    self.replica_counts[node] += 1;
+                }
+                let mut topic = Topic::clone(&self.by_id[&topic]);
+                topic.partitions.extend(partitions);
+                self.store(Arc::new(topic));
+            }
+            Record::SettingsChanged { topic, settings } => {
+                self.store(Arc::new(Topic { settings, ..Topic::clone(&self.by_id[&topic]) }));
             }
         }
     }

@@ -24,6 +24,16 @@ pub enum Record {
     ProducerIdsAllocated {
         end: ProducerId,
     },
+    /// These follow the topic's last partition.
+    PartitionsAdded {
+        topic: TopicId,
+        partitions: Vec<Partition>,
+    },
+    /// These replace all of the topic's own settings.
+    SettingsChanged {
+        topic: TopicId,
+        settings: BTreeMap<String, String>,
+    },
 }
 
 /// Names a cluster, in the form that clients are told.
@@ -48,6 +58,26 @@ pub struct Partition {
     pub leader_epoch: LeaderEpoch,
     pub replicas: Vec<NodeId>,
     pub in_sync: Vec<NodeId>,
+}
+
+impl Record {
+    /// Whether the metadata may take more room after this record than was set aside before it.
+    pub fn needs_room(&self) -> bool {
+        matches!(
+            self,
+            Record::TopicCreated(_)
+                | Record::PartitionsAdded { .. }
+                | Record::SettingsChanged { .. }
+        )
+    }
+}
+
+impl Partition {
+    /// A new partition, led by the first of its replicas.
+    pub(super) fn new(replicas: Vec<NodeId>) -> Partition {
+        let (leader, in_sync) = (replicas[0], replicas.clone());
+        Partition { leader, leader_epoch: LeaderEpoch(0), replicas, in_sync }
+    }
 }
 
 impl Topic {

@@ -202,3 +202,76 @@ fn a_snapshot_replays_to_the_same_image() {
     assert_eq!(restored.image(), cluster.controller.image());
     assert_eq!(restored.decide(AllocateProducerIds).answer.start, block.end);
 }
+
+fn growth(topic: &str, count: i32, assignments: Option<&[&[i32]]>) -> Growth {
+    let nodes = |nodes: &&[i32]| nodes.iter().copied().map(NodeId).collect();
+    let assignments = assignments.map(|all| all.iter().map(nodes).collect());
+    Growth { topic: topic.to_owned(), count, assignments }
+}
+
+#[test]
+fn a_grown_topic_keeps_its_partitions_and_its_replication_factor() {
+    let mut cluster = Cluster::of(2);
+    cluster.create(vec![sized("t", 1, 2)]);
+    cluster.run(StartNode(NodeId(1)));
+    let first = cluster.topic("t").partitions[0].clone();
+    for growth in [growth("t", 2, None), growth("t", 3, Some(&[&[2, 1]]))] {
+        assert_eq!(errors(cluster.run(CreatePartitions(vec![growth]))), [None]);
+    }
+    let [kept, dealt, chosen] = &cluster.topic("t").partitions[..] else { panic!() };
+    assert_eq!((kept, dealt.replicas.len(), chosen.leader), (&first, 2, NodeId(2)));
+
+    let mut restored = Controller::default();
+    cluster.controller.image().snapshot().into_iter().for_each(|record| restored.apply(record));
+    assert_eq!(restored.image(), cluster.controller.image());
+}
+
+#[test]
+fn bad_growth_gets_kafkas_error_and_changes_nothing() {
+    let mut cluster = Cluster::of(2);
+    cluster.create(vec![sized("t", 2, 1)]);
+    let internal = Topic { name: "__consumer_offsets".into(), ..Topic::clone(&cluster.topic("t")) };
+    cluster
+        .controller
+        .apply(Record::TopicCreated(Topic { id: TopicId(Uuid::max()), ..internal }.into()));
+    let before = cluster.controller.image().clone();
+    for (growth, error) in [
+        (growth("absent", 3, None), UnknownTopicOrPartition),
+        (growth("__consumer_offsets", 3, None), InvalidRequest),
+        (growth("t", 2, None), InvalidPartitions),
+        (growth("t", -1, None), InvalidPartitions),
+        (growth("t", i32::MAX, None), PolicyViolation),
+        (growth("t", 4, Some(&[&[1]])), InvalidReplicaAssignment),
+        (growth("t", 3, Some(&[&[7]])), InvalidReplicaAssignment),
+        (growth("t", 3, Some(&[&[1, 2]])), InvalidReplicaAssignment),
+    ] {
+        assert_eq!(errors(cluster.run(CreatePartitions(vec![growth]))), [Some(error)]);
+    }
+    let twice = CreatePartitions(vec![growth("t", 3, None); 2]);
+    assert_eq!(errors(cluster.run(twice)), [Some(InvalidRequest); 2]);
+    assert_eq!(cluster.controller.image(), &before);
+}
+
+#[test]
+fn a_revision_sees_the_present_settings_and_yields_a_record_only_if_it_changes_them() {
+    let mut cluster = Cluster::of(1);
+    cluster.create(vec![named("t")]);
+    let adding = |topic: &str, name: &'static str| {
+        let revision: Revision = Box::new(move |present| {
+            let mut settings = present.clone();
+            settings.insert(name.to_owned(), "1".to_owned());
+            if name == "bad" { Err("bad".to_owned()) } else { Ok(settings) }
+        });
+        AlterSettings(vec![(topic.to_owned(), revision)])
+    };
+    for (topic, name, error) in [
+        ("t", "a", None),
+        ("t", "bad", Some(InvalidConfig)),
+        ("t", "b", None),
+        ("absent", "a", Some(UnknownTopicOrPartition)),
+    ] {
+        assert_eq!(errors(cluster.run(adding(topic, name))), [error]);
+    }
+    assert_eq!(Vec::from_iter(cluster.topic("t").settings.keys()), ["a", "b"]);
+    assert_eq!(cluster.controller.decide(adding("t", "a")).records, []);
+}

@@ -1,9 +1,14 @@
 //! Which names a topic may have. The rules are Kafka's.
 
+use std::collections::BTreeSet;
+
 use kafka_protocol::ResponseError;
 
 use super::Refusal;
 use crate::limits::MAX_TOPIC_NAME_BYTES;
+
+/// Holds the groups and their offsets. Only the node creates it or writes to it.
+pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
 /// Refuses a name that no topic can have.
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
@@ -33,4 +38,14 @@ pub fn is_reserved_topic_name(name: &str) -> bool {
 /// Metric names turn '.' into '_', so no two topics may have the same key.
 pub(super) fn collision_key(name: &str) -> String {
     name.replace('.', "_")
+}
+
+/// The names that occur more than once.
+pub(super) fn repeated_names<'a>(names: impl Iterator<Item = &'a String>) -> BTreeSet<String> {
+    let mut seen = BTreeSet::new();
+    names.filter(|name| !seen.insert(*name)).cloned().collect()
+}
+
+pub(super) fn named_twice() -> Refusal {
+    Refusal::new(ResponseError::InvalidRequest, "The request names this topic more than once.")
 }

@@ -1,6 +1,6 @@
 //! ListOffsets, v1 to v10: the ends of a log, and the first record at or after a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use corelog_shard::{ReadError, runtime};
@@ -92,7 +92,9 @@ pub async fn handle(
     }
     let mut answers = answers.into_iter();
     let topics = request.topics.into_iter().map(|topic| {
-        let partitions = answers.by_ref().take(topic.partitions.len()).collect();
+        let mut seen = HashSet::new();
+        let partitions = answers.by_ref().take(topic.partitions.len());
+        let partitions = partitions.filter(|row| seen.insert(row.partition_index)).collect();
         ListOffsetsTopicResponse::default().with_name(topic.name).with_partitions(partitions)
     });
     ListOffsetsResponse::default().with_topics(topics.collect())

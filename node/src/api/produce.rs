@@ -1,14 +1,17 @@
 //! Produce, v3 to v13. Batches are validated on the connection's shard, and each owner gets its
-//! share of a request as one message, before the connection reads the next request.
+//! share of a request as one message, before the connection reads the next request. Only a
+//! recompressed batch is handed over sooner.
 
+use std::mem;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_shard::{
     Ack, Append, AppendError, AppendResults, AppendRules, Appended, Placement, SequenceError,
     runtime,
 };
-use corelog_wire::batch::{self, Batch, Refusal, Rules, TimestampType};
+use corelog_wire::batch::{self, Batch, Encoding, Refusal, Rules, TimestampType};
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
@@ -17,11 +20,11 @@ use kafka_protocol::messages::produce_response::{
 };
 use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{Request, now_ms};
 use crate::connection::Closing;
-use crate::limits::MAX_INLINE_DECOMPRESSED_BYTES;
+use crate::limits::{MAX_INLINE_DECOMPRESSED_BYTES, MAX_INLINE_RECOMPRESSED_BYTES};
 use crate::server::Shard;
 use crate::server::routes::Route;
 use crate::server::shards::{ByOwner, ShardId, Share};
@@ -53,6 +56,24 @@ impl From<ResponseError> for Refused {
     }
 }
 
+/// A recompressed batch's body, with its share of the shard's memory for those.
+struct Recompressed {
+    body: Bytes,
+    _grant: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Recompressed {
+    fn as_ref(&self) -> &[u8] {
+        &self.body
+    }
+}
+
+struct Accepted {
+    owner: ShardId,
+    append: Append,
+    is_recompressed: bool,
+}
+
 /// What is the same for every batch of a request.
 struct Intake<'a> {
     shard: &'a Shard,
@@ -70,6 +91,7 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
     let (routes, mut appends, mut topics) = (shard.routes(), ByOwner::default(), Vec::new());
     let mut partitions =
         Vec::with_capacity(request.topic_data.iter().map(|t| t.partition_data.len()).sum());
+    let mut owners = Vec::new();
     for topic in request.topic_data {
         let route = match version {
             FIRST_WITH_TOPIC_IDS.. => routes.by_id(topic.topic_id),
@@ -82,14 +104,28 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
             let mut answer =
                 PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
             match intake.accept(route, data).await {
-                Ok((owner, append)) => appends.push(owner, partitions.len(), append),
+                Ok(Accepted { owner, append, is_recompressed }) => {
+                    appends.push(owner, partitions.len(), append);
+                    // The next batch may have to wait for the memory that this one holds.
+                    if is_recompressed {
+                        owners.extend(hand_over(shard, mem::take(&mut appends)));
+                    }
+                }
                 Err(refused) => refuse(&mut answer, refused),
             }
             partitions.push((answer, route.map_or(TimestampType::CreateTime, timestamp_type)));
             runtime::yield_if_needed().await;
         }
     }
-    let hand_over = |Share { owner, places, parts }| {
+    owners.extend(hand_over(shard, appends));
+    Ok(Produce { version, correlation_id, acks, topics, partitions, owners })
+}
+
+fn hand_over(
+    shard: &Shard,
+    appends: ByOwner<Append>,
+) -> impl Iterator<Item = (Vec<usize>, oneshot::Receiver<AppendResults>)> {
+    appends.into_shares().into_iter().map(|Share { owner, places, parts }| {
         let (reply, results) = oneshot::channel();
         if owner == shard.id {
             shard.store.append(parts, reply);
@@ -97,9 +133,7 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
             shard.mailboxes.send(owner, |owner| owner.store.append(parts, reply));
         }
         (places, results)
-    };
-    let owners = appends.into_shares().into_iter().map(hand_over).collect();
-    Ok(Produce { version, correlation_id, acks, topics, partitions, owners })
+    })
 }
 
 impl Intake<'_> {
@@ -107,7 +141,7 @@ impl Intake<'_> {
         &self,
         route: Result<&Route, ResponseError>,
         data: PartitionProduceData,
-    ) -> Result<(ShardId, Append), Refused> {
+    ) -> Result<Accepted, Refused> {
         let route = route?;
         let (target, settings) = (route.target(data.index)?, &route.settings);
         let ack = match self.acks {
@@ -115,6 +149,9 @@ impl Intake<'_> {
             -1 => Ack::Replicated,
             _ => return Err(ResponseError::InvalidRequiredAcks.into()),
         };
+        if route.topic.name == OFFSETS_TOPIC {
+            return Err(ResponseError::InvalidTopicException.into());
+        }
         let in_sync = route.topic.partitions[data.index as usize].in_sync.len();
         if ack == Ack::Replicated && in_sync < settings.min_insync_replicas {
             return Err(ResponseError::NotEnoughReplicas.into());
@@ -127,7 +164,7 @@ impl Intake<'_> {
             require_keys: settings.compacted,
             allow_zstd: self.version >= FIRST_WITH_ZSTD,
         };
-        let batch =
+        let mut batch =
             self.validate(data.records.unwrap_or_default(), rules).await.map_err(Refused::Batch)?;
         // No transaction can be open, since none is served.
         match (batch.header.is_transactional(), self.has_transactional_id) {
@@ -135,13 +172,45 @@ impl Intake<'_> {
             (true, false) => return Err(ResponseError::TransactionalIdAuthorizationFailed.into()),
             (true, true) => return Err(ResponseError::InvalidTxnState.into()),
         }
+        let encoding = settings.encoding.filter(|to| to.codec != batch.header.compression());
+        if let Some(to) = encoding {
+            let recompressing = Box::pin(self.recompress(batch, to, settings.max_message_bytes));
+            batch = recompressing.await.map_err(Refused::Batch)?;
+        }
         let rules = AppendRules {
             segment_bytes: settings.segment_bytes,
             segment_ms: settings.segment_ms,
             flush_messages: settings.flush_messages,
+            headroom: corelog_shard::Headroom::Keep,
         };
         let placement = Placement::Next(target.leader_epoch);
-        Ok((target.owner, Append { partition: target.id, batch, placement, ack, rules }))
+        let append = Append { partition: target.id, batch, placement, ack, rules };
+        Ok(Accepted { owner: target.owner, append, is_recompressed: encoding.is_some() })
+    }
+
+    async fn recompress(
+        &self,
+        sent: Batch,
+        to: Encoding,
+        max_bytes: usize,
+    ) -> Result<Batch, Refusal> {
+        let budget = &self.shard.recompressed;
+        let (Batch { header, body }, mut grant) =
+            match batch::recompress_within(&sent, to, max_bytes, MAX_INLINE_RECOMPRESSED_BYTES) {
+                Some(result) => {
+                    let batch = result?;
+                    let grant = budget.take(batch.body.len()).await;
+                    (batch, grant)
+                }
+                // The size is not known yet, so the most that it can be is set aside.
+                None => {
+                    let grant = budget.take(max_bytes).await;
+                    let work = move || batch::recompress(&sent, to, max_bytes);
+                    (self.shard.decompress(work).await?, grant)
+                }
+            };
+        drop(grant.split(grant.num_permits().saturating_sub(body.len())));
+        Ok(Batch { header, body: Bytes::from_owner(Recompressed { body, _grant: grant }) })
     }
 
     async fn validate(&self, records: Bytes, rules: Rules) -> Result<Batch, Refusal> {

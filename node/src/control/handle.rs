@@ -1,12 +1,14 @@
 //! How other threads reach the control thread. Its futures need no particular runtime.
 
-use corelog_coordination::metadata::{CreateTopics, DeleteTopics, PurgeTopics, Refusal, TopicRef};
+use corelog_coordination::metadata::{
+    AlterSettings, CreatePartitions, CreateTopics, DeleteTopics, PurgeTopics, Refusal, TopicRef,
+};
 use corelog_wire::{ProducerId, TopicId};
 use futures_lite::future::block_on;
 use kafka_protocol::ResponseError;
 use tokio::sync::{mpsc, oneshot};
 
-use super::thread::{Message, TopicResults};
+use super::thread::{Intent, Message, TopicResults};
 
 /// Each method returns once its change is synced and published. Dropping its future does not take
 /// the change back.
@@ -29,6 +31,22 @@ impl Control {
     pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> TopicResults {
         let count = topics.len();
         let answer = self.call(|reply| Message::Delete(DeleteTopics(topics), reply)).await;
+        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+    }
+
+    pub async fn create_partitions(
+        &self,
+        command: CreatePartitions,
+        intent: Intent,
+    ) -> TopicResults {
+        let count = command.0.len();
+        let answer = self.call(|reply| Message::Grow(command, intent, reply)).await;
+        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+    }
+
+    pub async fn alter_settings(&self, command: AlterSettings, intent: Intent) -> TopicResults {
+        let count = command.0.len();
+        let answer = self.call(|reply| Message::Alter(command, intent, reply)).await;
         answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
     }
 

@@ -24,7 +24,7 @@ pub struct MetadataLog {
     controller: Controller,
     quorum: Quorum,
     store: Store,
-    /// The size of the image's snapshot when it was last measured, plus the topics created since.
+    /// The size of the image's snapshot when it was last measured, plus what was added since.
     state_bytes: u64,
     offline: bool,
 }
@@ -86,7 +86,7 @@ impl MetadataLog {
         if self.offline {
             return Err(MetadataError::Offline);
         }
-        if records.iter().any(|record| matches!(record, Record::TopicCreated(_))) {
+        if records.iter().any(Record::needs_room) {
             self.reserve(encoded_bytes(records))
                 .inspect_err(|error| self.offline = matches!(error, MetadataError::Io { .. }))?;
         }

@@ -18,3 +18,4 @@ pub use error::MetadataError;
 pub use handle::Control;
 pub use ids::new_topic_id;
 pub use log::MetadataLog;
+pub use thread::Intent;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::thread;
 
 use corelog_coordination::metadata::{
-    AllocateProducerIds, Command, CreateMode, CreateTopics, Decision, DeleteTopics, Image,
-    PurgeTopics, Refusal, Topic,
+    AllocateProducerIds, AlterSettings, Command, CreateMode, CreatePartitions, CreateTopics,
+    Decision, DeleteTopics, Image, PurgeTopics, Refusal, Topic,
 };
 use corelog_wire::ProducerId;
 use kafka_protocol::ResponseError::{KafkaStorageError, PolicyViolation};
@@ -20,9 +20,24 @@ use crate::settings::warn_about_topics;
 /// One result for each topic of a command, in its order.
 pub type TopicResults = Vec<Result<Arc<Topic>, Refusal>>;
 
+/// Whether a client wants a change made, or only the answer that it would get.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Commit,
+    ValidateOnly,
+}
+
+impl Intent {
+    pub fn of(validate_only: bool) -> Intent {
+        if validate_only { Intent::ValidateOnly } else { Intent::Commit }
+    }
+}
+
 pub enum Message {
     Create(CreateTopics, oneshot::Sender<TopicResults>),
     Delete(DeleteTopics, oneshot::Sender<TopicResults>),
+    Grow(CreatePartitions, Intent, oneshot::Sender<TopicResults>),
+    Alter(AlterSettings, Intent, oneshot::Sender<TopicResults>),
     Purge(PurgeTopics, oneshot::Sender<Result<(), Refusal>>),
     NextProducerId(oneshot::Sender<Result<ProducerId, Refusal>>),
     Stop,
@@ -56,6 +71,14 @@ impl Writer {
             match message {
                 Message::Create(command, reply) => drop(reply.send(self.create(command))),
                 Message::Delete(command, reply) => drop(reply.send(self.delete(command))),
+                Message::Grow(command, Intent::ValidateOnly, reply) => {
+                    drop(reply.send(self.log.controller().decide(command).answer));
+                }
+                Message::Alter(command, Intent::ValidateOnly, reply) => {
+                    drop(reply.send(self.log.controller().decide(command).answer));
+                }
+                Message::Grow(command, _, reply) => drop(reply.send(self.grow(command))),
+                Message::Alter(command, _, reply) => drop(reply.send(self.alter(command))),
                 Message::Purge(command, reply) => drop(reply.send(self.execute(command))),
                 Message::NextProducerId(reply) => drop(reply.send(self.next_producer_id())),
                 Message::Stop => break,
@@ -68,7 +91,7 @@ impl Writer {
     fn create(&mut self, command: CreateTopics) -> TopicResults {
         let mode = command.mode;
         let results = self.execute_for_topics(command);
-        if mode == CreateMode::Create {
+        if mode != CreateMode::ValidateOnly {
             for topic in results.iter().flatten() {
                 let partitions = topic.partitions.len();
                 info!(id = %topic.id, partitions, "created topic {}", topic.name);
@@ -83,6 +106,23 @@ impl Writer {
         for topic in results.iter().flatten() {
             info!(id = %topic.id, "deleted topic {}", topic.name);
         }
+        results
+    }
+
+    fn grow(&mut self, command: CreatePartitions) -> TopicResults {
+        let results = self.execute_for_topics(command);
+        for topic in results.iter().flatten() {
+            info!("topic {} now has {} partitions", topic.name, topic.partitions.len());
+        }
+        results
+    }
+
+    fn alter(&mut self, command: AlterSettings) -> TopicResults {
+        let results = self.execute_for_topics(command);
+        for topic in results.iter().flatten() {
+            info!("topic {} now has the settings {:?}", topic.name, topic.settings);
+        }
+        warn_about_topics(results.iter().flatten().map(Arc::as_ref));
         results
     }
 

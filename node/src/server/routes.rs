@@ -45,6 +45,10 @@ impl Routes {
         self.by_id.get(&TopicId(id)).map(Arc::as_ref).ok_or(ResponseError::UnknownTopicId)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Route> {
+        self.by_id.values().map(Arc::as_ref)
+    }
+
     pub fn owned_by(&self, shard: ShardId) -> Vec<PartitionId> {
         self.by_id.values().flat_map(|route| route.owned_by(shard)).collect()
     }
@@ -72,7 +76,7 @@ impl Route {
         }
     }
 
-    fn owned_by(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
+    pub fn owned_by(&self, shard: ShardId) -> impl Iterator<Item = PartitionId> {
         let owned = (0..).zip(&self.owners).filter(move |&(_, &owner)| owner == shard);
         owned.map(|(index, _)| PartitionId { topic: self.topic.id, index })
     }
@@ -105,9 +109,10 @@ impl Router {
         // Owners hear first, so no request that was routed by the new image finds them unready.
         for change in image.changes_since(&earlier) {
             match change {
-                TopicChange::Created(topic) => self.create(topic),
+                TopicChange::Created(topic) | TopicChange::Changed(topic) => {
+                    self.create_or_update(topic);
+                }
                 TopicChange::Deleted(topic) => self.delete(topic),
-                TopicChange::Changed(topic) => self.update(topic),
             }
         }
         let routes = self.routes();
@@ -118,33 +123,36 @@ impl Router {
         self.mailboxes.ids().map(adopt).collect::<Vec<_>>().into_iter().for_each(block_on);
     }
 
-    /// Deals a topic's partitions round the shards, those with the fewest first.
+    /// Makes the topic's route. Partitions without an owner are dealt round the shards, those with
+    /// the fewest first.
     fn place(&mut self, topic: &Arc<Topic>) -> Arc<Route> {
+        let mut owners = self.owners(topic).to_vec();
         let mut shards: Vec<_> = self.mailboxes.ids().collect();
         shards.sort_by_key(|shard| self.partitions_by_shard[shard.0]);
-        let owners: Vec<_> = shards.into_iter().cycle().take(topic.partitions.len()).collect();
-        owners.iter().for_each(|owner| self.partitions_by_shard[owner.0] += 1);
-        self.insert(topic, owners)
-    }
-
-    fn insert(&mut self, topic: &Arc<Topic>, owners: Vec<ShardId>) -> Arc<Route> {
+        for owner in shards.into_iter().cycle().take(topic.partitions.len() - owners.len()) {
+            self.partitions_by_shard[owner.0] += 1;
+            owners.push(owner);
+        }
         let settings = self.settings.topic(&topic.settings);
         let route = Arc::new(Route { topic: topic.clone(), settings, owners });
         self.routes.by_id.insert(topic.id, route.clone());
         route
     }
 
-    fn create(&mut self, topic: &Arc<Topic>) {
+    fn owners(&self, topic: &Topic) -> &[ShardId] {
+        self.routes.by_id.get(&topic.id).map_or(&[], |route| &route.owners)
+    }
+
+    fn create_or_update(&mut self, topic: &Arc<Topic>) {
+        let first_new = self.owners(topic).len() as i32;
         let route = self.place(topic);
         for id in self.mailboxes.ids() {
             let route = route.clone();
-            self.mailboxes
-                .send(id, move |shard| route.owned_by(id).for_each(|new| shard.store.create(new)));
+            self.mailboxes.send(id, move |shard| {
+                let new = route.owned_by(id).filter(|owned| owned.index >= first_new);
+                new.for_each(|new| shard.store.create(new));
+            });
         }
-    }
-
-    fn update(&mut self, topic: &Arc<Topic>) {
-        self.insert(topic, self.routes.by_id[&topic.id].owners.clone());
     }
 
     fn delete(&mut self, topic: &Topic) {

@@ -105,7 +105,6 @@ pub static IGNORED: &[&str] = &[
     "log.cleaner.threads",
     "log.dir.failure.timeout.ms",
     "log.flush.offset.checkpoint.interval.ms",
-    "log.flush.scheduler.interval.ms",
     "log.flush.start.offset.checkpoint.interval.ms",
     "log.message.downconversion.enable",
     "log.message.format.version",

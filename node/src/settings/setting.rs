@@ -26,8 +26,6 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Applied,
-    /// Stores it for a feature that is not built: retention, compaction or recompression.
-    NotYet,
     /// Stores it. It tunes something that this node does not have.
     Meaningless,
     /// Refuses anything but the default, since someone might rely on it.

@@ -211,12 +211,7 @@ pub static TABLE: &[Setting] = &[
         "3000",
         "How long an empty classic group waits for more members before its first rebalance.",
     ),
-    node(
-        "group.max.size",
-        Int(1, INT),
-        "2147483647",
-        "The most members in a classic group.",
-    ),
+    node("group.max.size", Int(1, INT), "2147483647", "The most members in a classic group."),
     node(
         "group.consumer.session.timeout.ms",
         Int(1, INT),
@@ -415,14 +410,8 @@ pub static TABLE: &[Setting] = &[
          above 4 MiB.",
     )
     .with_synonyms(&[Name::of("compression.gzip.level")]),
-    topic(
-        "compression.lz4.level",
-        Int(1, 17),
-        "9",
-        Meaningless,
-        "The node's lz4 has one level.",
-    )
-    .with_synonyms(&[Name::of("compression.lz4.level")]),
+    topic("compression.lz4.level", Int(1, 17), "9", Meaningless, "The node's lz4 has one level.")
+        .with_synonyms(&[Name::of("compression.lz4.level")]),
     topic(
         "compression.zstd.level",
         Int(-131_072, 22),
@@ -438,7 +427,10 @@ pub static TABLE: &[Setting] = &[
         Meaningless,
         "Every write starts at once.",
     )
-    .with_synonyms(&[Name::of("log.flush.interval.ms")]),
+    .with_synonyms(&[
+        Name::of("log.flush.interval.ms"),
+        Name::of("log.flush.scheduler.interval.ms"),
+    ]),
     topic(
         "file.delete.delay.ms",
         Int(0, LONG),

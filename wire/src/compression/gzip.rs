@@ -7,8 +7,10 @@ use flate2::write::GzEncoder;
 
 use super::{Compression, DecompressError, Output};
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
-    let mut encoder = GzEncoder::new(out, flate2::Compression::default());
+pub(super) const DEFAULT_LEVEL: i32 = 6;
+
+pub(super) fn compress(level: i32, plain: &[u8], out: &mut Vec<u8>) {
+    let mut encoder = GzEncoder::new(out, flate2::Compression::new(level.clamp(1, 9) as u32));
     encoder.write_all(plain).and_then(|()| encoder.try_finish()).expect("a Vec takes every write");
 }
 

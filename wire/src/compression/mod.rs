@@ -48,12 +48,26 @@ impl Compression {
     /// # Panics
     /// If `plain` is 4 GiB or more, which no batch can be.
     pub fn compress(self, plain: &[u8], out: &mut Vec<u8>) {
+        self.compress_at(None, plain, out);
+    }
+
+    /// `None` for a codec without levels.
+    pub fn default_level(self) -> Option<i32> {
+        match self {
+            Self::Gzip => Some(gzip::DEFAULT_LEVEL),
+            Self::Zstd => Some(zstd::DEFAULT_LEVEL),
+            Self::None | Self::Snappy | Self::Lz4 => None,
+        }
+    }
+
+    /// [`compress`](Self::compress) at `level`, or the nearest that the codec has.
+    pub fn compress_at(self, level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
         match self {
             Self::None => out.extend_from_slice(plain),
-            Self::Gzip => gzip::compress(plain, out),
+            Self::Gzip => gzip::compress(level.unwrap_or(gzip::DEFAULT_LEVEL), plain, out),
             Self::Snappy => snappy::compress(plain, out),
             Self::Lz4 => lz4::compress(plain, out),
-            Self::Zstd => zstd::compress(plain, out),
+            Self::Zstd => zstd::compress(level.unwrap_or(zstd::DEFAULT_LEVEL), plain, out),
         }
     }
 

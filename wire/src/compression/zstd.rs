@@ -7,6 +7,7 @@ use zstd::zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 use super::{Compression, DecompressError, Output};
 use crate::limits::{MAX_ZSTD_WINDOW_LOG, RETAINED_SCRATCH_BYTES};
 
+pub(super) const DEFAULT_LEVEL: i32 = zstd::DEFAULT_COMPRESSION_LEVEL;
 const MALFORMED: DecompressError = DecompressError::Malformed(Compression::Zstd);
 
 thread_local! {
@@ -14,9 +15,9 @@ thread_local! {
     static CONTEXT: Cell<Option<DCtx<'static>>> = const { Cell::new(None) };
 }
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
-    let frame = zstd::bulk::compress(plain, zstd::DEFAULT_COMPRESSION_LEVEL);
-    out.extend_from_slice(&frame.expect("the default level is valid"));
+pub(super) fn compress(level: i32, plain: &[u8], out: &mut Vec<u8>) {
+    let frame = zstd::bulk::compress(plain, level);
+    out.extend_from_slice(&frame.expect("zstd clamps the level"));
 }
 
 pub(super) fn decompress(input: &[u8], output: &mut Output) -> Result<(), DecompressError> {

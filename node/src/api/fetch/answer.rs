@@ -27,6 +27,7 @@ pub fn encode(
 ) -> Result<Response, FrameError> {
     let mut response = FetchResponse::default().with_session_id(session.id());
     let (mut last_topic, mut lengths, mut with_records) = (None, Vec::new(), Vec::new());
+    let reads_committed = session.reads_committed;
     for (turn, outcome) in outcomes {
         let (slot, bytes) = (session.slot(turn), outcome.bytes());
         let known = match &outcome {
@@ -38,7 +39,9 @@ pub fn encode(
                 response.responses.push(topic_response(last_topic.insert(slot.topic.clone())));
             }
             let topic = response.responses.last_mut().expect("just pushed");
-            topic.partitions.push(describe(&outcome, version).with_partition_index(slot.index));
+            let aborted = lists_aborted(&outcome, reads_committed).then(Vec::new);
+            let partition = describe(&outcome, version).with_aborted_transactions(aborted);
+            topic.partitions.push(partition.with_partition_index(slot.index));
             lengths.push(bytes);
         }
         slot.reported = known;
@@ -70,8 +73,18 @@ fn topic_response(topic: &TopicKey) -> FetchableTopicResponse {
     }
 }
 
+/// Whether Kafka gives a list of aborted transactions, and not null.
+fn lists_aborted(outcome: &Outcome, reads_committed: bool) -> bool {
+    use ResponseError::{UnknownTopicId, UnknownTopicOrPartition};
+    match outcome {
+        Outcome::Records { .. } => reads_committed,
+        Outcome::Diverged { .. } => false,
+        Outcome::Failed(error) => matches!(error, UnknownTopicId | UnknownTopicOrPartition),
+    }
+}
+
 fn describe(outcome: &Outcome, version: i16) -> PartitionData {
-    let partition = PartitionData::default().with_records(None).with_aborted_transactions(None);
+    let partition = PartitionData::default().with_records(None);
     // Without transactions everything below the high watermark is stable.
     let within = |partition: PartitionData, bounds: &Bounds| {
         partition

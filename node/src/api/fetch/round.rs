@@ -8,6 +8,7 @@ use bytes::Bytes;
 use corelog_shard::runtime::{self, Pipe, SpliceFile};
 use corelog_shard::{Bounds, Oversize, Read, ReadError, Transfer};
 use corelog_wire::batch::BatchHeader;
+use corelog_wire::compression::Compression;
 use corelog_wire::{LeaderEpoch, Offset};
 use kafka_protocol::ResponseError;
 
@@ -99,7 +100,7 @@ pub async fn read(
         (Vec::with_capacity(starts.len()), Vec::with_capacity(starts.len()));
     for (place, (turn, start)) in starts.into_iter().enumerate() {
         let watcher = Arc::downgrade(session.watcher(turn));
-        let slot = session.slot(turn);
+        let (reads_zstd, slot) = (session.reads_zstd, session.slot(turn));
         let (offset, last_fetched_epoch) = match start {
             Start::Asked => (slot.offset, LeaderEpoch(slot.last_fetched_epoch)),
             Start::After(counted) => (counted, LeaderEpoch(-1)),
@@ -108,8 +109,15 @@ pub async fn read(
             TopicKey::Name(name) => routes.by_name(name),
             TopicKey::Id(id) => routes.by_id(*id),
         };
-        let target =
-            route.and_then(|route| route.target_in_epoch(slot.index, slot.current_leader_epoch));
+        let target = route.and_then(|route| {
+            let target = route.target_in_epoch(slot.index, slot.current_leader_epoch.max(-1))?;
+            match route.settings.encoding.map(|encoding| encoding.codec) {
+                Some(Compression::Zstd) if !reads_zstd => {
+                    Err(ResponseError::UnsupportedCompressionType)
+                }
+                _ => Ok(target),
+            }
+        });
         if let Ok(target) = target {
             let look =
                 Look { target, offset, max_bytes: slot.max_bytes, last_fetched_epoch, watcher };

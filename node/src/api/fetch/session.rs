@@ -22,6 +22,8 @@ use crate::server::budget::Charge;
 pub(super) const NONE: i32 = 0;
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
+const READ_COMMITTED: i8 = 1;
+const FIRST_WITH_ZSTD: i16 = 10;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// A partition's place in line. One that returns records goes to the back, so none starves.
@@ -64,6 +66,9 @@ pub struct Session {
     id: i32,
     next_epoch: i32,
     uses_topic_ids: bool,
+    /// Whether the latest request's version says that the client can read zstd.
+    pub(super) reads_zstd: bool,
+    pub(super) reads_committed: bool,
     slots: BTreeMap<Turn, Slot>,
     turns: HashMap<(TopicKey, i32), Turn>,
     last_turn: Turn,
@@ -104,6 +109,8 @@ impl Session {
             kept.take().expect("just seen")
         };
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
+        session.reads_zstd = version >= FIRST_WITH_ZSTD;
+        session.reads_committed = request.isolation_level == READ_COMMITTED;
         session.apply(request);
 
         session.charge = None;
@@ -126,6 +133,8 @@ impl Session {
             id,
             next_epoch,
             uses_topic_ids,
+            reads_zstd: true,
+            reads_committed: false,
             slots,
             turns,
             last_turn,

@@ -1,0 +1,52 @@
+//! Changing the settings of topics.
+//!
+//! The caller knows which settings there are. Its revision runs inside the decision, so that two
+//! clients who edit one topic cannot undo each other.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kafka_protocol::ResponseError::{InvalidConfig, PolicyViolation};
+
+use super::topic_name::{named_twice, repeated_names};
+use super::{Command, Decision, Image, Record, Refusal, Topic, check_topic_name};
+use crate::limits::MAX_ALTERED_TOPICS;
+
+/// Makes a topic's new settings from its present ones, or says what would be wrong with them.
+pub type Revision =
+    Box<dyn FnOnce(&BTreeMap<String, String>) -> Result<BTreeMap<String, String>, String> + Send>;
+
+/// Revises each named topic. The answer has one result for each, in the same order.
+pub struct AlterSettings(pub Vec<(String, Revision)>);
+
+impl Command for AlterSettings {
+    type Answer = Vec<Result<Arc<Topic>, Refusal>>;
+
+    fn decide(self, image: &Image) -> Decision<Self::Answer> {
+        let mut records = Vec::new();
+        if self.0.len() > MAX_ALTERED_TOPICS {
+            let message = format!("One request may alter at most {MAX_ALTERED_TOPICS} topics.");
+            let answer = vec![Err(Refusal::new(PolicyViolation, message)); self.0.len()];
+            return Decision { records, answer };
+        }
+        let repeated = repeated_names(self.0.iter().map(|(name, _)| name));
+        let alter = |(name, revise): (String, Revision)| {
+            if repeated.contains(&name) {
+                return Err(named_twice());
+            }
+            check_topic_name(&name)?;
+            // As in Kafka, a bad value outranks a missing topic.
+            let (topic, none) = (image.existing_topic(&name), BTreeMap::new());
+            let settings = revise(topic.as_ref().map_or(&none, |topic| &topic.settings))
+                .map_err(|problem| Refusal::new(InvalidConfig, problem))?;
+            let topic = topic?;
+            if settings != topic.settings {
+                records
+                    .push(Record::SettingsChanged { topic: topic.id, settings: settings.clone() });
+            }
+            Ok(Arc::new(Topic { settings, ..Topic::clone(topic) }))
+        };
+        let answer = self.0.into_iter().map(alter).collect();
+        Decision { records, answer }
+    }
+}

@@ -1,0 +1,112 @@
+//! What AlterConfigs and IncrementalAlterConfigs share. Each resource changes wholly or not at all,
+//! and when the answer is given every shard serves by the new settings.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use corelog_coordination::metadata::{AlterSettings, Refusal, Revision};
+use futures_lite::future::yield_now;
+use kafka_protocol::ResponseError::{InvalidConfig, InvalidRequest};
+
+use super::Resource;
+use crate::api::context::Context;
+use crate::control::Intent;
+use crate::settings::{Edit, Operation};
+
+/// What a request asks of one resource.
+pub struct Alteration<'a> {
+    pub resource_type: i8,
+    pub name: &'a str,
+    pub others: Others,
+    pub changes: Vec<Change<'a>>,
+}
+
+/// What becomes of the settings that no change names.
+#[derive(Clone, Copy)]
+pub enum Others {
+    Kept,
+    Deleted,
+}
+
+pub struct Change<'a> {
+    pub name: &'a str,
+    /// `None` if the request's code stands for none.
+    pub operation: Option<Operation>,
+    pub value: Option<&'a str>,
+}
+
+/// Returns why each alteration was refused, if it was.
+pub async fn apply(
+    context: &Context,
+    alterations: Vec<Alteration<'_>>,
+    intent: Intent,
+) -> Vec<Option<Refusal>> {
+    let mut mentions = HashMap::<_, usize>::new();
+    for alteration in &alterations {
+        *mentions.entry((alteration.resource_type, alteration.name)).or_default() += 1;
+    }
+    let (mut refusals, mut places, mut revisions) = (Vec::new(), Vec::new(), Vec::new());
+    for (place, alteration) in alterations.iter().enumerate() {
+        let revision = match mentions[&(alteration.resource_type, alteration.name)] {
+            1 => revision(context, alteration).await,
+            _ => Err(invalid("The request names this resource more than once.")),
+        };
+        refusals.push(revision.as_ref().err().cloned());
+        if let Ok(Some(revision)) = revision {
+            places.push(place);
+            revisions.push((alteration.name.to_owned(), revision));
+        }
+        yield_now().await;
+    }
+    let results = context.control.alter_settings(AlterSettings(revisions), intent).await;
+    for (place, result) in places.into_iter().zip(results) {
+        refusals[place] = result.err();
+    }
+    refusals
+}
+
+/// `None` if there is nothing for the controller to do.
+async fn revision(
+    context: &Context,
+    alteration: &Alteration<'_>,
+) -> Result<Option<Revision>, Refusal> {
+    let changes = well_formed(&alteration.changes)?;
+    let resource = Resource::new(&context.settings, alteration.resource_type, alteration.name)?;
+    if resource != Resource::Topic {
+        // Nothing was ever set at run time, so a delete has had its effect already.
+        if changes.iter().all(|(_, operation, _)| *operation == Operation::Delete) {
+            return Ok(None);
+        }
+        return Err(invalid(
+            "Only a topic's settings can change while the node runs. Change the node's file or \
+             command line, and restart it.",
+        ));
+    }
+    let mut edits = Vec::new();
+    for (name, operation, value) in changes {
+        let edit = Edit::new(name, operation, value);
+        edits.extend(edit.map_err(|problem| Refusal::new(InvalidConfig, problem))?);
+        // An unknown name costs a search for the nearest.
+        yield_now().await;
+    }
+    let (settings, others) = (context.settings.clone(), alteration.others);
+    Ok(Some(Box::new(move |present: &BTreeMap<String, String>| match others {
+        Others::Kept => settings.edit_topic(present.clone(), edits),
+        Others::Deleted => settings.edit_topic(BTreeMap::new(), edits),
+    })))
+}
+
+fn well_formed<'a>(changes: &[Change<'a>]) -> Result<Vec<(&'a str, Operation, &'a str)>, Refusal> {
+    let mut names = HashSet::new();
+    let check = |change: &Change<'a>| match (change.operation, change.value) {
+        _ if !names.insert(change.name) => Err(invalid("A setting is named more than once.")),
+        (None, _) => Err(invalid("An operation must be set, delete, append or subtract.")),
+        (Some(Operation::Delete), _) => Ok((change.name, Operation::Delete, "")),
+        (Some(_), None) => Err(invalid("A value cannot be null.")),
+        (Some(operation), Some(value)) => Ok((change.name, operation, value)),
+    };
+    changes.iter().map(check).collect()
+}
+
+fn invalid(message: &str) -> Refusal {
+    Refusal::new(InvalidRequest, message)
+}

@@ -1,0 +1,92 @@
+//! DescribeConfigs, v1 to v4.
+
+use corelog_coordination::metadata::{Image, Refusal, check_topic_name};
+use futures_lite::future::yield_now;
+use kafka_protocol::ResponseError::PolicyViolation;
+use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
+use kafka_protocol::messages::describe_configs_response::{
+    DescribeConfigsResourceResult as Entry, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
+
+use super::Resource;
+use crate::api::code_and_message;
+use crate::api::context::Context;
+use crate::limits::MAX_DESCRIBED_SETTINGS_BYTES;
+use crate::settings::{Description, Settings, Synonym};
+
+pub async fn handle(
+    context: &Context,
+    _version: i16,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    let image = context.image();
+    let (mut response, mut held_bytes) = (DescribeConfigsResponse::default(), 0);
+    for asked in &request.resources {
+        let result = if held_bytes < MAX_DESCRIBED_SETTINGS_BYTES {
+            describe(&context.settings, &image, &request, asked)
+        } else {
+            Err(Refusal::new(PolicyViolation, "The answer is full. Ask for fewer resources."))
+        };
+        let (error_code, message) = code_and_message(result.as_ref().err().cloned());
+        let entries = result.unwrap_or_default();
+        held_bytes += entries.iter().map(memory_bytes).sum::<usize>();
+        response.results.push(
+            DescribeConfigsResult::default()
+                .with_resource_type(asked.resource_type)
+                .with_resource_name(asked.resource_name.clone())
+                .with_error_code(error_code)
+                .with_error_message(message)
+                .with_configs(entries),
+        );
+        yield_now().await;
+    }
+    response
+}
+
+fn describe(
+    settings: &Settings,
+    image: &Image,
+    request: &DescribeConfigsRequest,
+    asked: &DescribeConfigsResource,
+) -> Result<Vec<Entry>, Refusal> {
+    let name = asked.resource_name.as_str();
+    let resource = Resource::new(settings, asked.resource_type, name)?;
+    let mut descriptions: Vec<_> = match resource {
+        Resource::Topic => {
+            check_topic_name(name)?;
+            settings.topic_descriptions(&image.existing_topic(name)?.settings).collect()
+        }
+        Resource::ThisNode => settings.node_descriptions().collect(),
+        Resource::EveryNode => Vec::new(),
+        Resource::Group => settings.group_descriptions().collect(),
+    };
+    if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
+        descriptions.retain(|description| keys.iter().any(|key| key.as_str() == description.name));
+    }
+    let read_only = resource != Resource::Topic;
+    Ok(descriptions.iter().map(|one| entry(one, request).with_read_only(read_only)).collect())
+}
+
+fn entry(description: &Description, request: &DescribeConfigsRequest) -> Entry {
+    let synonym = |synonym: &Synonym| {
+        DescribeConfigsSynonym::default()
+            .with_name(synonym.name.into())
+            .with_value(Some(synonym.value.to_owned().into()))
+            .with_source(synonym.source as i8)
+    };
+    let synonyms = if request.include_synonyms { &description.synonyms[..] } else { &[] };
+    Entry::default()
+        .with_name(description.name.into())
+        .with_value(description.value.map(|value| value.to_owned().into()))
+        .with_config_source(description.source as i8)
+        .with_config_type(description.value_type as i8)
+        .with_synonyms(synonyms.iter().map(synonym).collect())
+        .with_documentation(request.include_documentation.then(|| description.help.into()))
+}
+
+fn memory_bytes(entry: &Entry) -> usize {
+    let values = entry.synonyms.iter().map(|synonym| &synonym.value).chain([&entry.value]);
+    let text_bytes: usize = values.chain([&entry.documentation]).flatten().map(|t| t.len()).sum();
+    size_of::<Entry>() + size_of_val(&entry.synonyms[..]) + text_bytes
+}

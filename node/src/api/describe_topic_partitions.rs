@@ -1,0 +1,91 @@
+//! DescribeTopicPartitions, v0: topics in the order of their names, a page of partitions at a time.
+
+use std::collections::BTreeSet;
+
+use corelog_coordination::metadata::{Partition, Topic, check_topic_name, is_reserved_topic_name};
+use corelog_wire::NodeId;
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::describe_topic_partitions_response::{
+    Cursor, DescribeTopicPartitionsResponsePartition as PartitionRow,
+    DescribeTopicPartitionsResponseTopic as TopicRow,
+};
+use kafka_protocol::messages::{
+    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+};
+
+use super::context::Context;
+use super::operations;
+
+pub async fn handle(
+    context: &Context,
+    _version: i16,
+    request: DescribeTopicPartitionsRequest,
+) -> DescribeTopicPartitionsResponse {
+    let mut response = DescribeTopicPartitionsResponse::default();
+    let asked: BTreeSet<&str> = request.topics.iter().map(|topic| topic.name.as_str()).collect();
+    let cursor = request.cursor.as_ref();
+    let (first_name, first_index) =
+        cursor.map_or(("", 0), |cursor| (cursor.topic_name.as_str(), cursor.partition_index));
+    if first_index < 0 || (cursor.is_some() && !asked.is_empty() && !asked.contains(first_name)) {
+        let refuse = |name| row(name).with_error_code(ResponseError::InvalidRequest.code());
+        return response.with_topics(asked.into_iter().map(refuse).collect());
+    }
+
+    let image = context.image();
+    let names: Box<dyn Iterator<Item = &str>> = if asked.is_empty() {
+        Box::new(image.topics_from(first_name).map(|topic| topic.name.as_str()))
+    } else {
+        Box::new(asked.into_iter().filter(|name| *name >= first_name))
+    };
+    let mut room = request
+        .response_partition_limit
+        .clamp(1, context.settings.max_described_partitions) as usize;
+    for name in names {
+        let start = if name == first_name { first_index as usize } else { 0 };
+        if room == 0 {
+            return response.with_next_cursor(Some(cursor_at(name, start)));
+        }
+        let row = row(name).with_topic_authorized_operations(operations::ON_TOPIC);
+        let Some(topic) = image.topic(name) else {
+            let error = check_topic_name(name)
+                .map_or_else(|refusal| refusal.error, |()| ResponseError::UnknownTopicOrPartition);
+            response.topics.push(row.with_error_code(error.code()));
+            continue;
+        };
+        let row = describe(row, topic, start, room);
+        let end = start + row.partitions.len();
+        room -= row.partitions.len();
+        response.topics.push(row);
+        if end < topic.partitions.len() {
+            return response.with_next_cursor(Some(cursor_at(name, end)));
+        }
+    }
+    response
+}
+
+fn row(name: &str) -> TopicRow {
+    TopicRow::default().with_name(Some(TopicName(name.to_owned().into())))
+}
+
+fn cursor_at(name: &str, index: usize) -> Cursor {
+    let name = TopicName(name.to_owned().into());
+    Cursor::default().with_topic_name(name).with_partition_index(index as i32)
+}
+
+fn describe(row: TopicRow, topic: &Topic, start: usize, room: usize) -> TopicRow {
+    let brokers = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
+    let partition = |(index, partition): (usize, &Partition)| {
+        PartitionRow::default()
+            .with_partition_index(index as i32)
+            .with_leader_id(BrokerId(partition.leader.0))
+            .with_leader_epoch(partition.leader_epoch.0)
+            .with_replica_nodes(brokers(&partition.replicas))
+            .with_isr_nodes(brokers(&partition.in_sync))
+            .with_eligible_leader_replicas(Some(Vec::new()))
+            .with_last_known_elr(Some(Vec::new()))
+    };
+    let partitions = topic.partitions.iter().enumerate().skip(start).take(room);
+    row.with_topic_id(topic.id.0)
+        .with_is_internal(is_reserved_topic_name(&topic.name))
+        .with_partitions(partitions.map(partition).collect())
+}
