@@ -2,7 +2,7 @@
 
 The broker has one CPU and the generator has the others. Kafka is warmed for each measurement, and
 then the columns take turns. A run whose result is wrong ends the measurement. Each run is reported
-on standard error as it ends. With the defaults it all takes about five minutes.
+on standard error as it ends. With the defaults it all takes five to six minutes.
 """
 
 import argparse
@@ -40,8 +40,8 @@ SETTINGS = {
     "log.cleaner.backoff.ms": 100,
 }
 
-COMMIT_RUN_MS = 3000
-COMMIT_WARM_UP_SECONDS = 45
+COMMIT_RUN_MS = 2000
+COMMIT_WARM_UP_SECONDS = 40
 COMMIT_RATE = Figure("commits/s", 0, max)
 COMMIT_BROKER_CPU = Figure("broker CPU µs a commit", 1, min)
 COMMIT_MACHINE_CPU = Figure("machine CPU µs a commit, less the generator", 1, min)
@@ -50,12 +50,12 @@ GENERATOR_BUSY = Figure("generator busy, %", 0)
 
 PARTITIONS_EACH = 2
 # One group costs too few of the kernel's 10 ms ticks.
-GROUPS_A_RUN = 3
-SETTLE_WARM_UP_SECONDS = 12
+GROUPS_A_RUN = 2
+SETTLE_WARM_UP_SECONDS = 8
 SETTLE_TIME = Figure("ms to settle", 0, min)
 SETTLE_CPU = Figure("broker CPU ms", 0, min)
 
-COMPACTION_WARM_UP_DIVISOR = 5
+COMPACTION_WARM_UP_DIVISOR = 10
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -71,6 +71,12 @@ def parse_arguments() -> argparse.Namespace:
         parser.add_argument(
             name, type=options.positive, default=default, help=f"{meaning} (%(default)s)"
         )
+    parser.add_argument(
+        "--compaction-seconds",
+        type=options.positive,
+        default=200,
+        help="begin no round of compaction that would end later than this (%(default)s)",
+    )
     parser.add_argument(
         "--quick", action="store_true", help="one round, a cold Kafka and no machine limits"
     )
@@ -88,7 +94,7 @@ def measure_compaction(running: Mapping[str, Broker], arguments: argparse.Namesp
         name: partial(compaction.measure, broker, arguments.keys)
         for name, broker in running.items()
     }
-    compare("compaction", shape, columns, arguments.rounds)
+    compare("compaction", shape, columns, arguments.rounds, arguments.compaction_seconds)
     print(
         "\nKafka reads from its page cache, which its memory does not count, and its heap is fixed"
         " at 2 GiB. corelog is restarted before each run, and reads from the disk."

@@ -1,5 +1,6 @@
 """Columns that take turns at one measurement, and the table of their figures."""
 
+import math
 import statistics
 import sys
 import time
@@ -47,9 +48,19 @@ def warm_up(name: str, measurement: Measurement, cost: Figure, seconds: float) -
     print(f"\nKafka's cost for {name} may still have been falling after {len(costs)} warm-up runs.")
 
 
-def compare(name: str, shape: str, columns: Mapping[str, Measurement], rounds: int) -> None:
+def compare(
+    name: str,
+    shape: str,
+    columns: Mapping[str, Measurement],
+    rounds: int,
+    seconds: float = math.inf,
+) -> None:
+    began = time.monotonic()
     runs: dict[str, list[Figures]] = {column: [] for column in columns}
     for number in range(rounds):
+        if number and (time.monotonic() - began) * (number + 1) / number > seconds:
+            print(f"\nOnly {number} of {rounds} rounds of {name} fitted in {seconds:g} s.")
+            break
         # Every other round goes backwards, so that a drift favours no column.
         for column in list(columns)[:: -1 if number % 2 else 1]:
             runs[column].append(_run(f"{name}, round {number + 1}, {column}", columns[column]))
