@@ -9,7 +9,6 @@ pub struct Setting {
     pub default: &'static str,
     pub scope: Scope,
     pub effect: Effect,
-    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
     pub help: &'static str,
     /// Other names in a node's settings, the strongest first. For a topic setting they set the
     /// default of every topic.

@@ -1,0 +1,66 @@
+//! One script for each API. It is played once for each version, and sends valid and invalid requests.
+
+mod classic_groups;
+mod cluster;
+mod configs;
+mod consumer_groups;
+mod group_admin;
+mod offsets;
+mod reading;
+mod topics;
+mod writing;
+
+use kafka_protocol::messages::{ApiKey, FindCoordinatorRequest};
+
+use crate::session::Script;
+use crate::support::{Connection, text, wait_until};
+
+pub fn find(api: ApiKey) -> Option<Script> {
+    Some(match api {
+        ApiKey::ApiVersions => cluster::api_versions,
+        ApiKey::DescribeCluster => cluster::describe_cluster,
+        ApiKey::DescribeLogDirs => cluster::describe_log_dirs,
+        ApiKey::FindCoordinator => cluster::find_coordinator,
+        ApiKey::Metadata => topics::metadata,
+        ApiKey::CreateTopics => topics::create_topics,
+        ApiKey::DeleteTopics => topics::delete_topics,
+        ApiKey::CreatePartitions => topics::create_partitions,
+        ApiKey::DescribeTopicPartitions => topics::describe_topic_partitions,
+        ApiKey::DescribeConfigs => configs::describe,
+        ApiKey::AlterConfigs => configs::alter,
+        ApiKey::IncrementalAlterConfigs => configs::incremental_alter,
+        ApiKey::Produce => writing::produce,
+        ApiKey::InitProducerId => writing::init_producer_id,
+        ApiKey::DescribeProducers => writing::describe_producers,
+        ApiKey::DeleteRecords => writing::delete_records,
+        ApiKey::Fetch => reading::fetch,
+        ApiKey::ListOffsets => reading::list_offsets,
+        ApiKey::OffsetForLeaderEpoch => reading::offset_for_leader_epoch,
+        ApiKey::JoinGroup => classic_groups::join,
+        ApiKey::SyncGroup => classic_groups::sync,
+        ApiKey::Heartbeat => classic_groups::heartbeat,
+        ApiKey::LeaveGroup => classic_groups::leave,
+        ApiKey::ConsumerGroupHeartbeat => consumer_groups::heartbeat,
+        ApiKey::ConsumerGroupDescribe => consumer_groups::describe,
+        ApiKey::ListGroups => group_admin::list,
+        ApiKey::DescribeGroups => group_admin::describe,
+        ApiKey::DeleteGroups => group_admin::delete,
+        ApiKey::OffsetCommit => offsets::commit,
+        ApiKey::OffsetFetch => offsets::fetch,
+        ApiKey::OffsetDelete => offsets::delete,
+        _ => return None,
+    })
+}
+
+/// Returns once the broker has producer ids and every group has a coordinator.
+pub fn warm_up(client: &mut Connection) {
+    client.new_producer();
+    // One letter after another reaches every partition of the offsets topic.
+    for group in ('a'..='z').map(|letter| format!("warm-up-{letter}")) {
+        wait_until("the group has a coordinator", || {
+            let find = FindCoordinatorRequest::default().with_key(text(&group));
+            let fetch = offsets::fetch_request(7, &text(&group), None);
+            client.call_in(0, &find).error_code == 0 && client.call_in(7, &fetch).error_code == 0
+        });
+    }
+}
