@@ -173,7 +173,7 @@ impl ClassicGroup {
                 .with_client_id(text(&member.client.id))
                 .with_client_host(text(&member.client.host))
                 .with_member_metadata(metadata_for(&member.protocols, protocol))
-                .with_member_assignment(protocol.map(|_| self.assignment(id)).unwrap_or_default())
+                .with_member_assignment(self.assignment(id))
         });
         DescribedGroup::default()
             .with_group_state(self.state().into())

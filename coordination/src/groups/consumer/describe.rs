@@ -48,7 +48,12 @@ impl ConsumerGroup {
         DescribedGroup::default()
             .with_group_state(self.state().into())
             .with_group_epoch(self.epoch())
-            .with_assignment_epoch(self.assignment_epoch())
+            // A group without members has nothing left to assign.
+            .with_assignment_epoch(if self.profiles().is_empty() {
+                self.epoch()
+            } else {
+                self.assignment_epoch()
+            })
             .with_assignor_name(self.assignor(cx.config).name().into())
             .with_members(members.collect())
     }
