@@ -1,9 +1,9 @@
 //! Kafka's APIs, one to a file. This file only routes.
 
 pub mod api_versions;
+mod configs;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
-mod configs;
 pub mod context;
 mod create_partitions;
 mod create_topics;
@@ -11,10 +11,10 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
-mod describe_topic_partitions;
 mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
+mod describe_topic_partitions;
 pub mod fetch;
 mod find_coordinator;
 mod heartbeat;
