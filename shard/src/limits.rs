@@ -65,6 +65,9 @@ pub(crate) const INLINE_BATCH_BYTES: usize = if cfg!(test) { 2 << 10 } else { 12
 /// Compaction rests after it has worked for this long.
 pub(crate) const COMPACTION_TURN_MS: u64 = 20;
 
+/// A shard with an append or a read this often is busy, and compaction rests for longer.
+pub(crate) const BUSY_REQUEST_MS: u64 = 5;
+
 /// The passes whose tombstones a partition tells apart by age. Past that, some stay longer.
 pub(crate) const TOMBSTONE_AGES: usize = 32;
 

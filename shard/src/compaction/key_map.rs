@@ -12,6 +12,7 @@ use siphasher::sip128::SipHasher24;
 /// A slot has 96 bits of hash, then the offset's distance from `base` plus one. Zero is empty.
 const SLOT_BYTES: usize = size_of::<u128>();
 const LOW_BITS: u128 = u32::MAX as u128;
+const LINE_SLOTS: usize = 64 / SLOT_BYTES;
 
 pub(crate) struct KeyMap {
     hasher: SipHasher24,
@@ -46,7 +47,10 @@ impl KeyMap {
         hashes.clear();
         hashes.extend(records.iter().map(|record| record.key.map(|key| self.hash(key))));
         // These loads depend on nothing, so their cache misses overlap. A probe's would not.
-        black_box(hashes.iter().flatten().fold(0, |all, &hash| all ^ self.slots[self.home(hash)]));
+        let load = |at: usize| self.slots.get(at).copied().unwrap_or(0);
+        let homes = hashes.iter().flatten().map(|&hash| self.home(hash));
+        let three_lines = |at| load(at) ^ load(at + LINE_SLOTS) ^ load(at + 2 * LINE_SLOTS);
+        black_box(homes.fold(0, |all, at| all ^ three_lines(at)));
     }
 
     fn hash(&self, key: &[u8]) -> KeyHash {

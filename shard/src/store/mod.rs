@@ -93,7 +93,7 @@ pub struct Store {
     stopped_compactions: Throttle,
     /// Held while a search decompresses a batch off the shard, which bounds that memory.
     searching: Mutex<()>,
-    /// Counts appends and reads, so that compaction knows whether the shard has clients.
+    /// Counts appends and reads, so that compaction knows whether the shard is busy.
     requests: Cell<u64>,
     wake_commit: Notify,
     wake_upkeep: Notify,

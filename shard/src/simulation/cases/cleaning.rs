@@ -1,9 +1,9 @@
 //! Retention and compaction: when each is due, and what each does on a bad day.
 
 use bytes::Bytes;
-use corelog_wire::Offset;
 use corelog_wire::batch::BatchBuilder;
 use corelog_wire::compression::Compression;
+use corelog_wire::{Offset, ProducerId};
 use futures_util::FutureExt;
 
 use super::rig::{A, B, LARGE, Rig, SECOND, SMALL};
@@ -91,6 +91,22 @@ fn an_expired_active_segment_is_rolled_and_offsets_go_on() {
     rig.start();
     assert_eq!((rig.start_of_a(), rig.segments(A)), (Offset(2), vec![]));
     assert_eq!(rig.try_produce(A, SMALL), Ok(Offset(2)));
+}
+
+#[test]
+fn retention_forgets_idle_producers() {
+    let mut rig = Rig::with(0, |rig| rig.config.producer_expiration = SECOND);
+    let send = |rig: &mut Rig, sequence| {
+        let mut builder = BatchBuilder::new(Compression::None).producer(ProducerId(1), 0, sequence);
+        builder.push(0, None, None, &[]);
+        rig.answer(rig.send_batch(A, builder.finish(), Ack::Synced))
+    };
+    send(&mut rig, 0).unwrap();
+    rig.retain(Retention::default());
+    assert!(matches!(send(&mut rig, 9), Err(AppendError::Sequence(_))));
+    rig.pass(2 * SECOND);
+    rig.retain(Retention::default());
+    assert_eq!(send(&mut rig, 9), Ok(Offset(1)));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use corelog_wire::limits::MAX_DECOMPRESSED_BYTES;
 use super::Compaction;
 use crate::StorageError;
 use crate::compaction::sieve::BatchWork;
-use crate::limits::{COMPACTION_TURN_MS, INLINE_BATCH_BYTES, SCAN_BYTES};
+use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES, SCAN_BYTES};
 use crate::log::segment::{Segment, SegmentId, batches};
 use crate::store::manifest::FileUse;
 use crate::store::{PartitionRef, Store};
@@ -124,15 +124,15 @@ impl<'a> Job<'a> {
         Ok(work)
     }
 
-    /// Keeps the job to half of the time while the shard has clients, and to four fifths otherwise.
+    /// Keeps the job to half of the time while the shard is busy, and to four fifths otherwise.
     async fn rest(&self) {
         let (scheduler, (began_ms, requests)) = (&self.store.volume.scheduler, self.turn.get());
         // The clock may step either way.
         let worked_ms = scheduler.now_ms().abs_diff(began_ms).min(50 * COMPACTION_TURN_MS);
         if worked_ms >= COMPACTION_TURN_MS {
-            let has_clients = self.store.requests.get() != requests;
+            let is_busy = (self.store.requests.get() - requests) * BUSY_REQUEST_MS >= worked_ms;
             let requests = self.store.requests.get();
-            let rest = Duration::from_millis(worked_ms) / if has_clients { 1 } else { 4 };
+            let rest = Duration::from_millis(worked_ms) / if is_busy { 1 } else { 4 };
             scheduler.sleep(rest).await;
             self.turn.set((scheduler.now_ms(), requests));
         }
