@@ -32,7 +32,7 @@ const TOPIC_SECTIONS: [(Effect, &str, &str); 3] = [
     (
         Effect::Applied,
         "Topic settings",
-        "A topic takes these when it is created. The name in the second column sets the node's \
+        "A topic may change these at any time. The name in the second column sets the node's \
          default for\nevery topic.",
     ),
     (Effect::Meaningless, "Topic settings with no effect", "These are checked and stored."),
