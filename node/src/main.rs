@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod connection;
 mod control;
+mod groups;
 mod host;
 mod limits;
 mod serve;

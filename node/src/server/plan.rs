@@ -72,15 +72,16 @@ impl Plan {
                 replay_bytes: REPLAY_BYTES,
                 tail_cache_bytes: settings
                     .tail_cache_bytes
-                    .map_or(2 * sixteenth, |bytes| bytes as usize),
+                    .map_or(3 * sixteenth, |bytes| bytes as usize),
                 read_cache_bytes: 2 * sixteenth,
+                key_map_bytes: 3 * sixteenth,
                 min_free_bytes: settings.disk_reserve_bytes,
                 producer_expiration: settings.producer_id_expiration,
             },
             idle_buffer_bytes: 2 * sixteenth,
             request_bytes: 2 * sixteenth,
             large_request_bytes: sixteenth,
-            response_bytes: 2 * sixteenth,
+            response_bytes: sixteenth,
             session_bytes: sixteenth,
             files: file_descriptors / 4 * 3,
             splice_files: file_descriptors / 8,

@@ -9,7 +9,6 @@ pub struct Setting {
     pub default: &'static str,
     pub scope: Scope,
     pub effect: Effect,
-    #[cfg_attr(not(test), expect(dead_code, reason = "a test writes the manual from it"))]
     pub help: &'static str,
     /// Other names in a node's settings, the strongest first. For a topic setting they set the
     /// default of every topic.
@@ -26,8 +25,6 @@ pub enum Scope {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
     Applied,
-    /// Stores it for a feature that is not built: retention, compaction or recompression.
-    NotYet,
     /// Stores it. It tunes something that this node does not have.
     Meaningless,
     /// Refuses anything but the default, since someone might rely on it.
