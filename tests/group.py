@@ -8,7 +8,12 @@ import itertools
 import subprocess
 import uuid
 
-from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+)
 from confluent_kafka.admin import AdminClient
 
 import programs
@@ -22,6 +27,12 @@ QUICK_GROUPS = {
     "group.consumer.session.timeout.ms": 6000,
     "group.consumer.min.session.timeout.ms": 6000,
 }
+# The admin client leaves these to its caller.
+COORDINATOR_NOT_READY = (
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.NOT_COORDINATOR,
+)
 
 
 class Group:
@@ -136,13 +147,22 @@ class Group:
         wait_for(f"{self.id} to commit {offsets}", lambda: self.committed() == offsets)
 
     def describe(self):
-        admin = self._admin()
-        return admin.describe_consumer_groups([self.id])[self.id].result()
+        return self._ask(lambda admin: admin.describe_consumer_groups([self.id]))
 
     def committed(self):
-        admin = self._admin()
-        answers = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(self.id)])
-        return {each.partition: each.offset for each in answers[self.id].result().topic_partitions}
+        every_partition = [ConsumerGroupTopicPartitions(self.id)]
+        answer = self._ask(lambda admin: admin.list_consumer_group_offsets(every_partition))
+        return {each.partition: each.offset for each in answer.topic_partitions}
 
-    def _admin(self):
-        return AdminClient({"bootstrap.servers": self._address, "log_level": 2})
+    def _ask(self, question):
+        admin = AdminClient({"bootstrap.servers": self._address, "log_level": 2})
+
+        def answer():
+            try:
+                return question(admin)[self.id].result()
+            except KafkaException as error:
+                if error.args[0].code() not in COORDINATOR_NOT_READY:
+                    raise
+                return None
+
+        return wait_for(f"the coordinator of {self.id}", answer)

@@ -34,8 +34,7 @@ def stored_bytes(node):
 
 def test_retention_by_size_and_by_time_holds_through_a_kill(new_node, cleanup):
     node = new_node(cleanup, EAGER_CLEANING).start()
-    settings = {"segment.bytes": MIB, "retention.bytes": RETENTION_BYTES}
-    topic = topics.create(node.address, "retained", 1, settings)
+    topic = topics.create(node.address, "retained", 1, {"segment.bytes": MIB})
     producer = NumberedProducer(
         node.address,
         topic,
@@ -46,6 +45,7 @@ def test_retention_by_size_and_by_time_holds_through_a_kill(new_node, cleanup):
     for _ in range(1200):
         producer.send(0)
     producer.flush()
+    topics.alter(node.address, topic, {"retention.bytes": RETENTION_BYTES})
 
     # Whole segments go, so up to one more than the limit stays.
     def is_trimmed():
@@ -96,7 +96,6 @@ def test_compaction_keeps_the_last_value_of_each_key_through_kills(new_node, cle
         "segment.bytes": MIB,
         "segment.ms": 200,
         "min.cleanable.dirty.ratio": 0,
-        "delete.retention.ms": 0,
     }
     topic = topics.create(node.address, "compacted", 1, settings)
     chance = random.Random()
@@ -114,9 +113,11 @@ def test_compaction_keeps_the_last_value_of_each_key_through_kills(new_node, cle
         assert errors == [None] * len(records)
         written.extend(records)
 
+    def last_of_each_key():
+        return set({key: offset for offset, (key, _) in enumerate(written)}.values())
+
     def live():
-        last = {key: offset for offset, (key, _) in enumerate(written)}
-        return {offset for offset in last.values() if written[offset][1] is not None}
+        return {offset for offset in last_of_each_key() if written[offset][1] is not None}
 
     def read_and_check():
         found = read_compacted(node.address, topic)
@@ -134,10 +135,9 @@ def test_compaction_keeps_the_last_value_of_each_key_through_kills(new_node, cle
         write([random_record() for _ in range(2000)], codec)
         node.kill()
         node.start()
-        # No deleted key has come back.
-        state = dict(read_and_check().values())
-        assert {key for key, value in state.items() if value} == {written[at][0] for at in live()}
+        assert last_of_each_key() <= read_and_check().keys(), "a tombstone went too soon"
 
+    topics.alter(node.address, topic, {"delete.retention.ms": 0})
     # The active segment is not compacted, so records with new keys go on until it has rolled.
     for _ in attempts("old values and tombstones to go"):
         write([(b"filler %d" % len(written), b"value")], "none")
