@@ -9,7 +9,7 @@ use std::sync::Arc;
 use kafka_protocol::ResponseError::{InvalidConfig, PolicyViolation};
 
 use super::topic_name::{named_twice, repeated_names};
-use super::{Command, Decision, Image, Record, Refusal, Topic, check_topic_name};
+use super::{Command, Decision, Image, OFFSETS_TOPIC, Record, Refusal, Topic, check_topic_name};
 use crate::limits::MAX_ALTERED_TOPICS;
 
 /// Makes a topic's new settings from its present ones, or says what would be wrong with them.
@@ -40,6 +40,13 @@ impl Command for AlterSettings {
             let settings = revise(topic.as_ref().map_or(&none, |topic| &topic.settings))
                 .map_err(|problem| Refusal::new(InvalidConfig, problem))?;
             let topic = topic?;
+            // Retention would remove the only copy of old commits.
+            if name == OFFSETS_TOPIC
+                && settings.get("cleanup.policy").is_none_or(|policy| policy != "compact")
+            {
+                let message = format!("{OFFSETS_TOPIC} must keep cleanup.policy=compact.");
+                return Err(Refusal::new(InvalidConfig, message));
+            }
             if settings != topic.settings {
                 records
                     .push(Record::SettingsChanged { topic: topic.id, settings: settings.clone() });

@@ -275,3 +275,27 @@ fn a_revision_sees_the_present_settings_and_yields_a_record_only_if_it_changes_t
     assert_eq!(Vec::from_iter(cluster.topic("t").settings.keys()), ["a", "b"]);
     assert_eq!(cluster.controller.decide(adding("t", "a")).records, []);
 }
+
+#[test]
+fn the_offsets_topic_stays_compacted_only() {
+    let mut cluster = Cluster::of(1);
+    cluster.create(vec![named("t")]);
+    let internal = Topic {
+        name: OFFSETS_TOPIC.into(),
+        id: TopicId(Uuid::max()),
+        ..Topic::clone(&cluster.topic("t"))
+    };
+    cluster.controller.apply(Record::TopicCreated(internal.into()));
+    for (policy, error) in [
+        (None, Some(InvalidConfig)),
+        (Some("compact,delete"), Some(InvalidConfig)),
+        (Some("compact"), None),
+    ] {
+        let settings = policy.map(|policy| ("cleanup.policy".to_owned(), policy.to_owned()));
+        let revision: Revision = Box::new(move |_| Ok(settings.into_iter().collect()));
+        assert_eq!(
+            errors(cluster.run(AlterSettings(vec![(OFFSETS_TOPIC.to_owned(), revision)]))),
+            [error]
+        );
+    }
+}

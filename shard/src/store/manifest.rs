@@ -1,8 +1,9 @@
 //! Takes segments out of a log, or swaps them, by one checkpoint. Appends go on meanwhile.
 //!
 //! An edit is made to the checkpoint that is on disk, which is then written again in place. So it
-//! needs no free space, and does not wait for a writer that has found none. A partition's
-//! `manifest` lock is held by whoever writes its checkpoint, until memory agrees with it again.
+//! needs no free space, and does not wait for a writer that has found none: it goes ahead, or gives
+//! up if that writer is in the middle of a checkpoint. A partition's `manifest` lock is held by
+//! whoever writes its checkpoint, until memory agrees with it again.
 
 use std::rc::Rc;
 
@@ -101,7 +102,16 @@ impl Store {
     ) -> Result<(OwnedMutexGuard<()>, Checkpoint), AppendError> {
         let mut is_fresh = false;
         loop {
-            let Some(guard) = self.lock_manifest(shared).await else {
+            // Its holder may be waiting for space, which the rest of the cleaning could free.
+            let is_stuck = async {
+                self.volume.scheduler.sleep(SPACE_CHECK_INTERVAL).await;
+                while !self.space.has_stuck_writes() {
+                    self.volume.scheduler.sleep(SPACE_CHECK_INTERVAL).await;
+                }
+                Err(AppendError::DiskFull)
+            };
+            let Some(guard) = async { Ok(self.lock_manifest(shared).await) }.or(is_stuck).await?
+            else {
                 return Err(shared.borrow().refusal().expect("it is not online"));
             };
             let (id, sequence) = (shared.borrow().id, shared.borrow().on_disk.sequence);

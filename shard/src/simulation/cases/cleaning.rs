@@ -146,6 +146,26 @@ fn retention_frees_space_although_the_partitions_own_writer_has_found_none() {
 }
 
 #[test]
+fn retention_passes_over_a_partition_whose_checkpoint_waits_for_space() {
+    let mut rig = rolling();
+    rig.produce_many(A, SMALL, 3);
+    rig.rules.segment_ms = i64::MAX;
+    rig.stop();
+    rig.start();
+    // It fits the segment's last block, but makes the checkpoint one block longer.
+    rig.produce(A, 3850);
+    rig.disk.erase(&rig.paths.reserve(0));
+    rig.disk.leave_free(Some(0));
+    rig.pass(40 * SECOND);
+    rig.retain(Retention { max_age_ms: None, max_bytes: Some(1) });
+    assert_eq!(rig.start_of_a(), Offset(0));
+    rig.disk.leave_free(None);
+    rig.pass(SECOND);
+    rig.retain(Retention { max_age_ms: None, max_bytes: Some(1) });
+    assert_eq!(rig.start_of_a(), Offset(2));
+}
+
+#[test]
 fn the_nodes_own_records_go_on_when_produces_are_refused() {
     let mut rig = Rig::new();
     rig.disk.leave_free(Some(rig.config.min_free_bytes - 1));
