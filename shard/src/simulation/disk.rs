@@ -293,6 +293,10 @@ impl Disk for Rc<SimulatedDisk> {
 }
 
 impl File {
+    pub fn is_unsynced(&self, at: usize) -> bool {
+        self.unsynced.contains_key(&(at - at % BLOCK_BYTES))
+    }
+
     fn write(&mut self, blocks: Range<usize>, bytes: &[u8]) {
         self.bytes.resize(self.bytes.len().max(blocks.end), 0);
         for start in blocks.clone().step_by(BLOCK_BYTES) {

@@ -294,10 +294,13 @@ impl World {
         }
         let (path, file) = self.executor.pick(&files);
         let mut file = file.borrow_mut();
-        // Damage to a journal's very last write cannot be told from a torn one.
-        let last_write = if kind == "journal" { file.last_write.clone() } else { 0..0 };
+        // Damage to a journal's very last write cannot be told from a torn one, and a write that
+        // is under way is about to be the last.
+        let is_last = |at: usize| {
+            kind == "journal" && (file.last_write.contains(&at) || file.is_unsynced(at))
+        };
         let mut places = (0..200).map(|_| self.executor.below(file.bytes.len()));
-        if let Some(at) = places.find(|at| file.bytes[*at] != 0 && !last_write.contains(at)) {
+        if let Some(at) = places.find(|&at| file.bytes[at] != 0 && !is_last(at)) {
             file.bytes[at] ^= 1 << self.executor.below(8);
             self.flipped.replace(Some(path));
             self.count("flipped bits");
