@@ -78,6 +78,8 @@ impl Leader {
                 member.feed.on_ack(session, received, progress);
             }
             Replication::Invite | Replication::Diverged { .. } | Replication::Records(_) => {}
+            // Repairs are the driver's.
+            Replication::Wanted { .. } | Replication::Supplied { .. } => {}
         }
     }
 

@@ -35,6 +35,11 @@ pub enum Replication {
     Records(Records),
     /// From a follower that has taken the session's first `received` [`Records`].
     Ack { received: u64, progress: Progress },
+    /// From a replica whose copy of these committed offsets is damaged, to any other.
+    Wanted { start: Offset, end: Offset },
+    /// All that the sender has from `start` up to `end`, which may be less than was wanted. It has
+    /// compacted its log up to `clean_end`. If `end` is `start`, it cannot help.
+    Supplied { start: Offset, end: Offset, clean_end: Offset, batches: Option<Batches> },
 }
 
 /// How far a follower has come.

@@ -124,6 +124,8 @@ union! {
         Subscribe, SubscribeArgs, variant_as_subscribe { end, last_epoch, progress };
         Diverged, DivergedArgs, variant_as_diverged { epoch, end };
         Ack, AckArgs, variant_as_ack { received, progress };
+        Wanted, WantedArgs, variant_as_wanted { start, end };
+        Supplied, SuppliedArgs, variant_as_supplied { start, end, clean_end, batches };
     }
     wrappers {
         Records, variant_as_records;

@@ -892,16 +892,18 @@ pub struct ControlVariantUnionTableOffset {}
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 pub const ENUM_MIN_REPLICATION_VARIANT: u8 = 0;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
-pub const ENUM_MAX_REPLICATION_VARIANT: u8 = 5;
+pub const ENUM_MAX_REPLICATION_VARIANT: u8 = 7;
 #[deprecated(since = "2.0.0", note = "Use associated constants instead. This will no longer be generated in 2021.")]
 #[allow(non_camel_case_types)]
-pub const ENUM_VALUES_REPLICATION_VARIANT: [ReplicationVariant; 6] = [
+pub const ENUM_VALUES_REPLICATION_VARIANT: [ReplicationVariant; 8] = [
   ReplicationVariant::NONE,
   ReplicationVariant::Invite,
   ReplicationVariant::Subscribe,
   ReplicationVariant::Diverged,
   ReplicationVariant::Records,
   ReplicationVariant::Ack,
+  ReplicationVariant::Wanted,
+  ReplicationVariant::Supplied,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
@@ -915,9 +917,11 @@ impl ReplicationVariant {
   pub const Diverged: Self = Self(3);
   pub const Records: Self = Self(4);
   pub const Ack: Self = Self(5);
+  pub const Wanted: Self = Self(6);
+  pub const Supplied: Self = Self(7);
 
   pub const ENUM_MIN: u8 = 0;
-  pub const ENUM_MAX: u8 = 5;
+  pub const ENUM_MAX: u8 = 7;
   pub const ENUM_VALUES: &'static [Self] = &[
     Self::NONE,
     Self::Invite,
@@ -925,6 +929,8 @@ impl ReplicationVariant {
     Self::Diverged,
     Self::Records,
     Self::Ack,
+    Self::Wanted,
+    Self::Supplied,
   ];
   /// Returns the variant's name or "" if unknown.
   pub fn variant_name(self) -> Option<&'static str> {
@@ -935,6 +941,8 @@ impl ReplicationVariant {
       Self::Diverged => Some("Diverged"),
       Self::Records => Some("Records"),
       Self::Ack => Some("Ack"),
+      Self::Wanted => Some("Wanted"),
+      Self::Supplied => Some("Supplied"),
       _ => None,
     }
   }
@@ -8665,6 +8673,266 @@ impl ::core::fmt::Debug for Ack<'_> {
       ds.finish()
   }
 }
+pub enum WantedOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Wanted<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Wanted<'a> {
+  type Inner = Wanted<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Wanted<'a> {
+  pub const VT_START: ::flatbuffers::VOffsetT = 4;
+  pub const VT_END: ::flatbuffers::VOffsetT = 6;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Wanted { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args WantedArgs
+  ) -> ::flatbuffers::WIPOffset<Wanted<'bldr>> {
+    let mut builder = WantedBuilder::new(_fbb);
+    builder.add_end(args.end);
+    builder.add_start(args.start);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn start(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(Wanted::VT_START, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn end(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(Wanted::VT_END, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Wanted<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i64>("start", Self::VT_START, false)?
+     .visit_field::<i64>("end", Self::VT_END, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct WantedArgs {
+    pub start: i64,
+    pub end: i64,
+}
+impl<'a> Default for WantedArgs {
+  #[inline]
+  fn default() -> Self {
+    WantedArgs {
+      start: 0,
+      end: 0,
+    }
+  }
+}
+
+pub struct WantedBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> WantedBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_start(&mut self, start: i64) {
+    self.fbb_.push_slot::<i64>(Wanted::VT_START, start, 0);
+  }
+  #[inline]
+  pub fn add_end(&mut self, end: i64) {
+    self.fbb_.push_slot::<i64>(Wanted::VT_END, end, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> WantedBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    WantedBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Wanted<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Wanted<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Wanted");
+      ds.field("start", &self.start());
+      ds.field("end", &self.end());
+      ds.finish()
+  }
+}
+pub enum SuppliedOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Supplied<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Supplied<'a> {
+  type Inner = Supplied<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Supplied<'a> {
+  pub const VT_START: ::flatbuffers::VOffsetT = 4;
+  pub const VT_END: ::flatbuffers::VOffsetT = 6;
+  pub const VT_CLEAN_END: ::flatbuffers::VOffsetT = 8;
+  pub const VT_BATCHES: ::flatbuffers::VOffsetT = 10;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Supplied { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args SuppliedArgs<'args>
+  ) -> ::flatbuffers::WIPOffset<Supplied<'bldr>> {
+    let mut builder = SuppliedBuilder::new(_fbb);
+    builder.add_clean_end(args.clean_end);
+    builder.add_end(args.end);
+    builder.add_start(args.start);
+    if let Some(x) = args.batches { builder.add_batches(x); }
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn start(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(Supplied::VT_START, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn end(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(Supplied::VT_END, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn clean_end(&self) -> i64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<i64>(Supplied::VT_CLEAN_END, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn batches(&self) -> Option<Batches<'a>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<Batches>>(Supplied::VT_BATCHES, None)}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Supplied<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<i64>("start", Self::VT_START, false)?
+     .visit_field::<i64>("end", Self::VT_END, false)?
+     .visit_field::<i64>("clean_end", Self::VT_CLEAN_END, false)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<Batches>>("batches", Self::VT_BATCHES, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct SuppliedArgs<'a> {
+    pub start: i64,
+    pub end: i64,
+    pub clean_end: i64,
+    pub batches: Option<::flatbuffers::WIPOffset<Batches<'a>>>,
+}
+impl<'a> Default for SuppliedArgs<'a> {
+  #[inline]
+  fn default() -> Self {
+    SuppliedArgs {
+      start: 0,
+      end: 0,
+      clean_end: 0,
+      batches: None,
+    }
+  }
+}
+
+pub struct SuppliedBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> SuppliedBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_start(&mut self, start: i64) {
+    self.fbb_.push_slot::<i64>(Supplied::VT_START, start, 0);
+  }
+  #[inline]
+  pub fn add_end(&mut self, end: i64) {
+    self.fbb_.push_slot::<i64>(Supplied::VT_END, end, 0);
+  }
+  #[inline]
+  pub fn add_clean_end(&mut self, clean_end: i64) {
+    self.fbb_.push_slot::<i64>(Supplied::VT_CLEAN_END, clean_end, 0);
+  }
+  #[inline]
+  pub fn add_batches(&mut self, batches: ::flatbuffers::WIPOffset<Batches<'b >>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<Batches>>(Supplied::VT_BATCHES, batches);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> SuppliedBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    SuppliedBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Supplied<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Supplied<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Supplied");
+      ds.field("start", &self.start());
+      ds.field("end", &self.end());
+      ds.field("clean_end", &self.clean_end());
+      ds.field("batches", &self.batches());
+      ds.finish()
+  }
+}
 pub enum ReplicationOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -8784,6 +9052,34 @@ impl<'a> Replication<'a> {
     }
   }
 
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn variant_as_wanted(&self) -> Option<Wanted<'a>> {
+    if self.variant_type() == ReplicationVariant::Wanted {
+      let u = self.variant();
+      // Safety:
+      // Created from a valid Table for this object
+      // Which contains a valid union in this slot
+      Some(unsafe { Wanted::init_from_table(u) })
+    } else {
+      None
+    }
+  }
+
+  #[inline]
+  #[allow(non_snake_case)]
+  pub fn variant_as_supplied(&self) -> Option<Supplied<'a>> {
+    if self.variant_type() == ReplicationVariant::Supplied {
+      let u = self.variant();
+      // Safety:
+      // Created from a valid Table for this object
+      // Which contains a valid union in this slot
+      Some(unsafe { Supplied::init_from_table(u) })
+    } else {
+      None
+    }
+  }
+
 }
 
 impl ::flatbuffers::Verifiable for Replication<'_> {
@@ -8799,6 +9095,8 @@ impl ::flatbuffers::Verifiable for Replication<'_> {
           ReplicationVariant::Diverged => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Diverged>>("ReplicationVariant::Diverged", pos),
           ReplicationVariant::Records => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Records>>("ReplicationVariant::Records", pos),
           ReplicationVariant::Ack => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Ack>>("ReplicationVariant::Ack", pos),
+          ReplicationVariant::Wanted => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Wanted>>("ReplicationVariant::Wanted", pos),
+          ReplicationVariant::Supplied => v.verify_union_variant::<::flatbuffers::ForwardsUOffset<Supplied>>("ReplicationVariant::Supplied", pos),
           _ => Ok(()),
         }
      })?
@@ -8884,6 +9182,20 @@ impl ::core::fmt::Debug for Replication<'_> {
         },
         ReplicationVariant::Ack => {
           if let Some(x) = self.variant_as_ack() {
+            ds.field("variant", &x)
+          } else {
+            ds.field("variant", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        ReplicationVariant::Wanted => {
+          if let Some(x) = self.variant_as_wanted() {
+            ds.field("variant", &x)
+          } else {
+            ds.field("variant", &"InvalidFlatbuffer: Union discriminant does not match value.")
+          }
+        },
+        ReplicationVariant::Supplied => {
+          if let Some(x) = self.variant_as_supplied() {
             ds.field("variant", &x)
           } else {
             ds.field("variant", &"InvalidFlatbuffer: Union discriminant does not match value.")

@@ -188,24 +188,26 @@ pub fn replication(rng: &mut Rng) -> ReplicationMessage {
     use Replication::*;
     let [a, b, c] = [(); 3].map(|()| offset(rng));
     let progress = Progress { synced: a, log_start: b, clean_end: c, credit_bytes: number(rng) };
-    let body = match rng.u8(..6) {
+    let body = match rng.u8(..8) {
         0 => Invite,
         1 => Subscribe { end: offset(rng), last_epoch: maybe(rng, leader_epoch), progress },
         2 => Diverged { epoch: leader_epoch(rng), end: a },
         3 => Ack { received: number(rng), progress },
+        4 => Wanted { start: a, end: b },
+        5 => Supplied { start: a, end: b, clean_end: c, batches: maybe(rng, batches) },
         _ => Records(peer::Records {
             sequence: number(rng),
             begins_again: rng.bool(),
             marks: Marks { log_start: a, high_watermark: b, compaction_floor: c },
-            batches: maybe(rng, |rng| Batches {
-                base: offset(rng),
-                end: offset(rng),
-                pieces: vec![payload(rng)],
-            }),
+            batches: maybe(rng, batches),
         }),
     };
     let session = Session { node_epoch: node_epoch(rng), number: number(rng) };
     ReplicationMessage { partition: partition(rng), leader_epoch: leader_epoch(rng), session, body }
+}
+
+fn batches(rng: &mut Rng) -> Batches {
+    Batches { base: offset(rng), end: offset(rng), pieces: vec![payload(rng)] }
 }
 
 /// A message with every field set, which makes it the largest in a header.
