@@ -1,11 +1,13 @@
-"""Options, and the fixtures that give a test its node."""
+"""Options, and the fixtures that give a test its node or cluster."""
 
+import itertools
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from commands import CommandLine
+from testbed.cluster import Cluster
 from testbed.node import DEFAULT_SCRATCH, Node, copy_binary, scratch_directory
 from testbed.units import MIB
 
@@ -48,6 +50,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 _NODES = pytest.StashKey[list[Node]]()
+_CLUSTERS = pytest.StashKey[list[Cluster]]()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -55,7 +58,8 @@ def pytest_runtest_makereport(item):
     """Shows the logs of the nodes beside a failure."""
     report = yield
     if report.failed:
-        for node in item.config.stash.get(_NODES, []):
+        stash = item.config.stash
+        for node in itertools.chain(stash.get(_NODES, []), *stash.get(_CLUSTERS, [])):
             for life in node.lives:
                 tail = "\n".join(life.log().splitlines()[-LOG_LINES_SHOWN:])
                 report.sections.append((str(life.log_path), tail))
@@ -104,6 +108,28 @@ def cleanup(scratch):
 def node(new_node, cleanup):
     """A node of two shards, not yet started."""
     return new_node(cleanup)
+
+
+@pytest.fixture(scope="session")
+def new_cluster(pytestconfig, session_scratch):
+    """Makes a cluster, not yet started, that lasts until the given stack closes."""
+    clusters = pytestconfig.stash.setdefault(_CLUSTERS, [])
+
+    def make(stack, settings=None, size=3):
+        directory = stack.enter_context(scratch_directory(session_scratch))
+        settings = {"journal.bytes": JOURNAL_BYTES, **(settings or {})}
+        cluster = stack.enter_context(Cluster(copy_binary(directory), directory, size, settings))
+        clusters.append(cluster)
+        stack.callback(clusters.remove, cluster)
+        return cluster
+
+    return make
+
+
+@pytest.fixture
+def cluster(new_cluster, cleanup):
+    """Three nodes of two shards each, not yet started."""
+    return new_cluster(cleanup)
 
 
 @pytest.fixture(scope="session")

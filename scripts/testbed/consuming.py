@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
+from testbed import topics
 from testbed.raw_client import RawClient
 from testbed.waiting import attempts
 
@@ -48,8 +49,9 @@ def take(consumer: Consumer, count: int) -> Iterator[Message]:
 
 def read_all(address: str, topic: str, partitions: int) -> Iterator[Message]:
     """Every record that the topic holds now."""
-    with RawClient(address) as client:
-        starts = client.start_offsets(topic, range(partitions))
-        ends = client.end_offsets(topic, range(partitions))
+    starts = topics.offsets(address, topic, RawClient.start_offsets)
+    ends = topics.offsets(address, topic, RawClient.end_offsets)
+    if len(ends) != partitions:
+        raise ValueError(f"{topic} has {len(ends)} partitions, not {partitions}")
     with assigned_consumer(address, topic, starts) as consumer:
         yield from take(consumer, sum(ends.values()) - sum(starts.values()))

@@ -64,6 +64,7 @@ class Node:
         self.settings = dict(settings)
         self.cores = cores_for(2)
         self.descriptors = DESCRIPTORS
+        self.host = HOST
         self.port = 0
         self.wrapper: Sequence[str] = ()
         self.lives: list[Server] = []
@@ -83,28 +84,37 @@ class Node:
 
     @property
     def address(self) -> str:
-        return f"{HOST}:{self.port}"
+        return f"{self.host}:{self.port}"
 
-    def spawn(self) -> Server:
-        command = [
-            *self.wrapper,
-            *as_node_user(self.descriptors),
-            *(str(self._binary), "serve", "--data-dir", str(self.data_dir)),
+    def flags(self) -> list[str]:
+        return [
+            *("--data-dir", str(self.data_dir)),
             *("--listen", self.address, "--admin-listen", f"{HOST}:0"),
             *("--cores", ",".join(map(str, self.cores))),
             *set_flags(self.settings),
         ]
+
+    def spawn(self) -> Server:
+        program = [*self.wrapper, *as_node_user(self.descriptors), str(self._binary)]
+        command = [*program, "serve", *self.flags()]
         self.lives.append(Server(command, self._log_dir / f"start-{len(self.lives) + 1}.log"))
         return self.process
 
     def start(self) -> "Node":
         """Returns once the node is ready. Later starts keep the port, so that clients reconnect."""
-        self.port = int(self.spawn().wait_for_line(r"ready: listening on [\d.]+:(\d+)\D")[1])
+        self.spawn()
+        self.wait_until_ready()
         return self
+
+    def wait_until_ready(self) -> None:
+        self.port = int(self.process.wait_for_line(r"ready: listening on [\d.]+:(\d+)\D")[1])
 
     def stop(self, signal_number: signal.Signals = signal.SIGTERM) -> None:
         """Stops the node, and raises unless it stopped cleanly."""
         self.process.send(signal_number)
+        self.wait_until_stopped()
+
+    def wait_until_stopped(self) -> None:
         if (status := self.process.wait()) != 0:
             raise RuntimeError(f"exit status {status} at a clean stop:\n{self.process.log()}")
 

@@ -1,4 +1,4 @@
-"""Produce, Fetch and ListOffsets on one connection, for what real clients hide or do slowly.
+"""A few of Kafka's requests on one connection, for what real clients hide or do slowly.
 
 It never retries, shows each partition's error code, and hands over batches as they are stored.
 """
@@ -13,12 +13,14 @@ from testbed import batches
 from testbed.units import MIB
 from testbed.waiting import DEADLINE_SECONDS
 
+LEADER_NOT_AVAILABLE = 5
 KAFKA_STORAGE_ERROR = 56
 
 # API key and version. These versions allow zstd and have no tagged fields.
 _PRODUCE = (0, 7)
 _FETCH = (1, 10)
 _LIST_OFFSETS = (2, 1)
+_METADATA = (3, 7)
 
 _LATEST = -1
 _EARLIEST = -2
@@ -36,6 +38,30 @@ class Produced:
     base_offset: int
 
 
+@dataclass(frozen=True)
+class Partition:
+    topic: str
+    index: int
+    leader: int
+    leader_epoch: int
+    replicas: tuple[int, ...]
+    in_sync: tuple[int, ...]
+
+    @property
+    def is_in_sync(self) -> bool:
+        return self.leader >= 0 and set(self.in_sync) == set(self.replicas)
+
+
+@dataclass(frozen=True)
+class Metadata:
+    brokers: dict[int, str]
+    controller: int
+    partitions: list[Partition]
+
+    def of(self, topic: str) -> list[Partition]:
+        return [partition for partition in self.partitions if partition.topic == topic]
+
+
 class _Reply:
     def __init__(self, data: bytes) -> None:
         self._data = data
@@ -48,21 +74,33 @@ class _Reply:
         self._position += length
         return self._data[self._position - length : self._position]
 
+    def text(self) -> str:
+        return self.take(max(*self.unpack(">h"), 0)).decode()
+
+    def array(self) -> range:
+        return range(*self.unpack(">i"))
+
+    def numbers(self) -> tuple[int, ...]:
+        return self.unpack(f">{len(self.array())}i")
+
     def partitions(self) -> Iterator[None]:
         """Yields at the start of each partition's answer, for the caller to read it."""
-        for _ in range(*self.unpack(">i")):
-            self.take(*self.unpack(">h"))
-            for _ in range(*self.unpack(">i")):
+        for _ in self.array():
+            self.text()
+            for _ in self.array():
                 yield
+
+
+def _request(api: tuple[int, int], *parts: bytes) -> bytes:
+    request = b"".join([struct.pack(">hhih", *api, 0, 3), b"raw", *parts])
+    return struct.pack(">i", len(request)) + request
 
 
 def _frame(api: tuple[int, int], fields: bytes, topic: str, partitions: list[bytes]) -> bytes:
     name = topic.encode()
-    header = struct.pack(">hhih", *api, 0, 3) + b"raw"
     topics = struct.pack(f">ih{len(name)}si", 1, len(name), name, len(partitions))
     no_forgotten_topics = bytes(4) if api == _FETCH else b""
-    request = b"".join([header, fields, topics, *partitions, no_forgotten_topics])
-    return struct.pack(">i", len(request)) + request
+    return _request(api, fields, topics, *partitions, no_forgotten_topics)
 
 
 def produce_request(topic: str, encoded: Mapping[int, bytes]) -> bytes:
@@ -73,9 +111,9 @@ def produce_request(topic: str, encoded: Mapping[int, bytes]) -> bytes:
 
 
 class RawClient:
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, seconds: float = DEADLINE_SECONDS) -> None:
         host, _, port = address.rpartition(":")
-        self._socket = socket.create_connection((host, int(port)), DEADLINE_SECONDS)
+        self._socket = socket.create_connection((host, int(port)), seconds)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = self._socket.makefile("rb")
 
@@ -144,6 +182,26 @@ class RawClient:
                 stored[index] += found
                 reached[index] = found[-1].base_offset + found[-1].records
         return stored
+
+    def metadata(self) -> Metadata:
+        """What this broker knows of the brokers and of every topic."""
+        self.send(_request(_METADATA, struct.pack(">i?", -1, False)))
+        reply = self._receive()
+        reply.unpack(">i")  # The throttle time.
+        brokers = {}
+        for _ in reply.array():
+            (node_id,), host, (port,) = reply.unpack(">i"), reply.text(), reply.unpack(">i")
+            reply.text()  # The rack.
+            brokers[node_id] = f"{host}:{port}"
+        _cluster_id, (controller,) = reply.text(), reply.unpack(">i")
+        partitions = []
+        for _ in reply.array():
+            _error, topic, _is_internal = reply.unpack(">h"), reply.text(), reply.unpack(">?")
+            for _ in reply.array():
+                _error, index, leader, epoch = reply.unpack(">hiii")
+                replicas, in_sync, _offline = reply.numbers(), reply.numbers(), reply.numbers()
+                partitions.append(Partition(topic, index, leader, epoch, replicas, in_sync))
+        return Metadata(brokers, controller, partitions)
 
     def start_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
         return self._list_offsets(topic, indexes, _EARLIEST)

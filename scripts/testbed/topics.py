@@ -2,7 +2,8 @@
 
 import syslog
 import uuid
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 
 from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no __all__.
     AdminClient,
@@ -13,7 +14,7 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]  # It has no _
 )
 from confluent_kafka.cimpl import NewTopic
 
-from testbed.raw_client import PartitionError, RawClient
+from testbed.raw_client import LEADER_NOT_AVAILABLE, PartitionError, RawClient
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 
@@ -22,26 +23,48 @@ def _admin(address: str) -> AdminClient:
 
 
 def create(
-    address: str, stem: str, partitions: int, settings: Mapping[str, object] | None = None
+    address: str,
+    stem: str,
+    partitions: int,
+    settings: Mapping[str, object] | None = None,
+    replicas: int = 1,
 ) -> str:
-    """Creates a topic with a new name, and returns the name once every partition is led."""
+    """Creates a topic with a new name, and returns the name once every partition is led.
+
+    `address` may be a cluster's list of addresses, of which the first must be running.
+    """
     name = f"{stem}-{uuid.uuid4().hex[:8]}"
     config = {key: str(value) for key, value in (settings or {}).items()}
     admin = _admin(address)
-    topic = NewTopic(name, partitions, 1, config=config)
+    topic = NewTopic(name, partitions, replicas, config=config)
     admin.create_topics([topic], request_timeout=DEADLINE_SECONDS)[name].result()
 
-    with RawClient(address) as client:
+    def is_led() -> bool:
+        try:
+            return len(offsets(address, name, RawClient.end_offsets)) == partitions
+        except PartitionError:
+            return False
 
-        def is_led() -> bool:
-            try:
-                client.end_offsets(name, range(partitions))
-            except PartitionError:
-                return False
-            return True
-
-        wait_for(f"a leader for each partition of {name}", is_led)
+    wait_for(f"a leader for each partition of {name}", is_led)
     return name
+
+
+def offsets(
+    address: str, name: str, ask: Callable[[RawClient, str, list[int]], dict[int, int]]
+) -> dict[int, int]:
+    """Asks each partition's leader for its `RawClient.start_offsets` or `end_offsets`."""
+    with RawClient(address.partition(",")[0]) as client:
+        metadata = client.metadata()
+    led = defaultdict(list)
+    for partition in metadata.of(name):
+        if partition.leader not in metadata.brokers:
+            raise PartitionError(name, partition.index, LEADER_NOT_AVAILABLE)
+        led[partition.leader].append(partition.index)
+    found: dict[int, int] = {}
+    for leader, indexes in led.items():
+        with RawClient(metadata.brokers[leader]) as client:
+            found |= ask(client, name, indexes)
+    return found
 
 
 def alter(address: str, name: str, settings: Mapping[str, object]) -> None:
