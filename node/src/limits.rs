@@ -22,6 +22,9 @@ pub const MAX_HOST_NAME_BYTES: usize = 253;
 /// Stands for "never", and can still be added to an `Instant`.
 pub const MAX_IDLE: Duration = Duration::from_secs(i32::MAX as u64);
 
+/// The most that `max.message.bytes` counts as. A batch must fit one frame between nodes.
+pub const MAX_MESSAGE_BYTES: usize = corelog_wire::limits::MAX_PEER_PAYLOAD_BYTES / 2;
+
 // The host
 
 /// As many CPUs as an affinity mask can name.

@@ -15,7 +15,10 @@ use crate::settings::AdminListen;
 
 /// Runs a node until it is told to stop. An error is one line for the operator.
 pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
-    let settings = arguments.into_settings()?;
+    let settings = std::sync::Arc::new(arguments.into_settings()?);
+    if settings.peers.iter().flat_map(|it| it.voters.keys()).any(|id| *id != settings.node_id) {
+        return Err("corelog runs only as a lone node so far".into());
+    }
     for warning in &settings.warnings {
         warn!("{warning}");
     }
@@ -43,8 +46,7 @@ pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
     );
 
     let address = listener.local_addr()?;
-    let server =
-        Server::start(settings.into(), plan, data_dir.into(), metadata, (listener, advertised))?;
+    let server = Server::start(settings, plan, data_dir.into(), metadata, (listener, advertised))?;
     readiness.set_ready();
     info!("ready: listening on {address}");
 

@@ -88,6 +88,11 @@ impl Control {
         self.quorum.joined()?.leader()
     }
 
+    /// The index of the last entry that is applied. The images given so far hold all up to it.
+    pub fn applied(&self) -> u64 {
+        self.quorum.joined().map_or(0, |quorum| quorum.applied())
+    }
+
     /// Only on the controller.
     pub fn describe_quorum(&self) -> Option<QuorumStatus> {
         self.quorum.joined()?.status()

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use corelog_wire::ProducerId;
 use kafka_protocol::ResponseError;
+use serde::{Deserialize, Serialize};
 
 use super::{Image, Record};
 use crate::limits::PRODUCER_ID_BLOCK;
@@ -51,9 +52,10 @@ impl<A> Decision<A> {
 }
 
 /// Why a command, or one topic of it, was turned down.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{message}")]
 pub struct Refusal {
+    #[serde(with = "code")]
     pub error: ResponseError,
     pub message: String,
 }
@@ -61,6 +63,21 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(error: ResponseError, message: impl Into<String>) -> Refusal {
         Refusal { error, message: message.into() }
+    }
+}
+
+mod code {
+    use kafka_protocol::ResponseError;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(error: &ResponseError, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_i16(error.code())
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(from: D) -> Result<ResponseError, D::Error> {
+        ResponseError::try_from_code(i16::deserialize(from)?)
+            .ok_or_else(|| D::Error::custom("a refusal has no error"))
     }
 }
 

@@ -6,6 +6,7 @@ use corelog_wire::NodeId;
 use kafka_protocol::ResponseError::{
     InvalidPartitions, InvalidReplicaAssignment, InvalidRequest, PolicyViolation,
 };
+use serde::{Deserialize, Serialize};
 
 use super::draft::Rules;
 use super::placement::{Room, check_replicas, deal};
@@ -14,10 +15,10 @@ use super::{Command, Decision, Image, Partition, Record, Refusal, Topic, is_rese
 use crate::limits::MAX_PARTITIONS_PER_REQUEST;
 
 /// Adds partitions to topics. The answer has one result for each topic, in the same order.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct CreatePartitions(pub Vec<Growth>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Growth {
     pub topic: String,
     /// How many partitions the topic is to have in all.

@@ -10,6 +10,7 @@ use kafka_protocol::ResponseError::{
     InvalidConfig, InvalidPartitions, InvalidReplicaAssignment, InvalidReplicationFactor,
     InvalidRequest, InvalidTopicException, PolicyViolation, TopicAlreadyExists,
 };
+use serde::{Deserialize, Serialize};
 
 use super::draft::Rules;
 use super::placement::{Room, check_replicas, deal, open_nodes};
@@ -20,14 +21,14 @@ use super::{
 use crate::limits::{DEFAULT_REPLICAS, MAX_PARTITIONS_PER_REQUEST};
 
 /// Creates topics. The answer has one result for each, in the same order.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct CreateTopics {
     pub topics: Vec<NewTopic>,
     pub defaults: TopicDefaults,
     pub mode: CreateMode,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CreateMode {
     Create,
     /// Like `Create`, for the node itself, which may use the reserved names.
@@ -37,7 +38,7 @@ pub enum CreateMode {
 }
 
 /// What -1 stands for in a [`NewTopic`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct TopicDefaults {
     pub partitions: i32,
     /// -1 stands for 3 on a cluster of three nodes or more, and otherwise 1.
@@ -45,7 +46,7 @@ pub struct TopicDefaults {
 }
 
 /// A topic as a client asked for it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewTopic {
     /// Drawn at random by the caller.
     pub id: TopicId,
@@ -59,7 +60,7 @@ pub struct NewTopic {
 }
 
 /// The nodes that a client chose for one partition. The first leads it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub partition: i32,
     pub replicas: Vec<NodeId>,

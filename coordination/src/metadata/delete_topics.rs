@@ -10,12 +10,13 @@ use std::sync::Arc;
 
 use corelog_wire::{NodeId, TopicId};
 use kafka_protocol::ResponseError::{InvalidRequest, UnknownTopicId};
+use serde::{Deserialize, Serialize};
 
 use super::topic_name::named_twice;
 use super::{Command, Decision, Image, OFFSETS_TOPIC, Record, Refusal, Removal, Topic};
 
 /// A topic as a client named it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum TopicRef {
     Name(String),
     Id(TopicId),
@@ -24,7 +25,7 @@ pub enum TopicRef {
 /// Deletes topics. The answer has one result for each, in the same order.
 ///
 /// A topic that is named more than once, in whichever way, is refused and stays.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct DeleteTopics(pub Vec<TopicRef>);
 
 impl Command for DeleteTopics {

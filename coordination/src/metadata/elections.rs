@@ -4,12 +4,13 @@ use corelog_wire::PartitionId;
 use kafka_protocol::ResponseError::{
     ElectionNotNeeded, EligibleLeadersNotAvailable, PreferredLeaderNotAvailable,
 };
+use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use super::{Command, Decision, Image, Refusal};
 use crate::limits::MAX_RETURNED_LEADERS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Election {
     /// The first replica takes over, if it is in sync.
     Preferred,
@@ -18,7 +19,7 @@ pub enum Election {
 }
 
 /// An operator's election. The answer has one result for each partition, in the same order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ElectLeaders {
     pub election: Election,
     pub partitions: Vec<PartitionId>,

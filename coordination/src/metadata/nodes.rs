@@ -11,6 +11,7 @@ use kafka_protocol::ResponseError::{
     DuplicateBrokerRegistration, InvalidRegistration, InvalidRequest, PolicyViolation,
     StaleBrokerEpoch,
 };
+use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use super::{Command, Decision, Image, Node, NodeState, Record, Refusal};
@@ -162,7 +163,7 @@ impl Command for UnfenceNode {
 }
 
 /// Forgets a node that has stopped and holds no replica, along with what it had yet to remove.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RemoveNode(pub NodeId);
 
 impl Command for RemoveNode {

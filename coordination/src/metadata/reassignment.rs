@@ -2,12 +2,13 @@
 
 use corelog_wire::{NodeId, PartitionId};
 use kafka_protocol::ResponseError::{InvalidReplicationFactor, NoReassignmentInProgress};
+use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
 use super::placement::{Loads, Room, check_replicas};
 use super::{Command, Decision, Image, Node, Record, Refusal, is_reserved_topic_name};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reassignment {
     pub partition: PartitionId,
     /// The replicas that it is to have, the preferred leader first. `None` cancels.
@@ -15,7 +16,7 @@ pub struct Reassignment {
 }
 
 /// Starts, redirects or cancels reassignments. The answer has one result for each, in order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reassign(pub Vec<Reassignment>);
 
 impl Command for Reassign {
@@ -30,7 +31,7 @@ impl Command for Reassign {
 
 /// Gives a node no more replicas, and starts to move away those that it has: all of them or, with a
 /// refusal, none. The answer is how many. It works on a dead node too, and may be repeated.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Decommission(pub NodeId);
 
 impl Command for Decommission {
@@ -72,7 +73,7 @@ fn drain(image: &Image, node: NodeId) -> Result<Decision<Result<usize, Refusal>>
 }
 
 /// Lets a decommissioned node take replicas again. Moves that have begun go on.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Recommission(pub NodeId);
 
 impl Command for Recommission {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use corelog_wire::peer::{Member, Role};
 use corelog_wire::{DirectoryId, NodeId};
+use serde::{Deserialize, Serialize};
 
 use super::Consensus;
 use super::membership::Claim;
@@ -15,7 +16,7 @@ use super::snapshots::Upload;
 use crate::guard::Guard;
 
 /// What DescribeQuorum answers. Times are by the controller's clock.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QuorumStatus {
     pub leader: NodeId,
     pub term: u64,
@@ -23,7 +24,7 @@ pub struct QuorumStatus {
     pub members: Vec<MemberStatus>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemberStatus {
     pub member: Member,
     /// How far its log is known to be durable and equal to the leader's.

@@ -12,6 +12,7 @@ use corelog_wire::{DirectoryId, NodeId};
 use kafka_protocol::ResponseError::{InvalidRequest, NotController, VoterNotFound};
 use raft::StateRole;
 use raft::eraftpb::{ConfChange, ConfChangeType};
+use serde::{Deserialize, Serialize};
 
 use super::outbox::After;
 use super::{Consensus, translate};
@@ -19,7 +20,7 @@ use crate::limits::{MAX_MEMBERS, MAX_NODE_STRING_BYTES, MAX_VOTERS};
 use crate::metadata::Refusal;
 
 /// To replace a voter with another node, add that one and then remove the voter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum VoterChange {
     /// The node must be running. It votes once it has caught up, which may be after the answer.
     Add(NodeId),

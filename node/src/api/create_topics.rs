@@ -13,7 +13,7 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::context::Context;
 use crate::control::new_topic_id;
-use crate::settings::{Settings, check_topic_settings};
+use crate::settings::check_topic_settings;
 
 /// The first version whose answer lists a topic's settings.
 const SETTINGS_SINCE: i16 = 5;
@@ -44,7 +44,7 @@ pub async fn handle(
         }
         let row = CreatableTopicResult::default().with_name(asked.name.clone());
         response.topics.push(match result {
-            Ok(topic) if version >= SETTINGS_SINCE => describe(row, &topic, &context.settings),
+            Ok(topic) if version >= SETTINGS_SINCE => describe(row, &topic, context),
             Ok(_) => row.with_error_message(None),
             Err(refusal) => row
                 .with_error_code(refusal.error.code())
@@ -70,11 +70,13 @@ fn new_topic(asked: &CreatableTopic) -> NewTopic {
     }
 }
 
-fn describe(row: CreatableTopicResult, topic: &Topic, settings: &Settings) -> CreatableTopicResult {
+fn describe(row: CreatableTopicResult, topic: &Topic, context: &Context) -> CreatableTopicResult {
+    let (settings, image) = (&context.settings, context.image());
     let configs = settings.describe_topic(&topic.settings).map(|(name, value, source)| {
+        let decided = settings.cluster_value(&image, Some(topic), name);
         CreatableTopicConfigs::default()
             .with_name(name.into())
-            .with_value(Some(value.to_owned().into()))
+            .with_value(Some(decided.unwrap_or_else(|| value.to_owned()).into()))
             .with_config_source(source as i8)
     });
     row.with_error_message(None)

@@ -33,13 +33,13 @@ struct Node {
 impl Node {
     fn start(settings: &[(&str, &str)]) -> Node {
         let directory = tempfile::tempdir().unwrap();
-        let settings = Settings::from_pairs(settings).unwrap();
+        let settings = Arc::new(Settings::from_pairs(settings).unwrap());
         let data_dir = DataDir::open(directory.path(), settings.node_id).unwrap();
         let advertised = "node:7".parse().unwrap();
         let log = MetadataLog::open(&data_dir, &settings, &advertised).unwrap();
         let (image, (publish, images)) = (log.image(), mpsc::channel());
         let control = log.spawn(move |image| publish.send(image).unwrap());
-        let context = Context::new(Arc::new(settings), control, advertised, image);
+        let context = Context::new(settings, control, advertised, image);
         Node { context, images, _directory: directory }
     }
 

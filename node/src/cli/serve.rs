@@ -35,10 +35,10 @@ pub struct ServeArguments {
     /// This node's id [default: 1]
     #[arg(long, value_name = "N")]
     node_id: Option<String>,
-    /// The address for other nodes; a lone node does not open it
+    /// The address for other nodes [default: this node's entry in --voters, or none]
     #[arg(long, value_name = "HOST:PORT")]
     peer_listen: Option<String>,
-    /// The voters of the metadata log; only this node may be named so far
+    /// The nodes that found the cluster, or through which to join it [default: this node alone]
     #[arg(long, value_name = "ID@HOST:PORT,...")]
     voters: Option<String>,
     /// The HTTP listener for health probes [default: 127.0.0.1:9644]

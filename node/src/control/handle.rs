@@ -1,25 +1,80 @@
 //! How other threads reach the control thread. Its futures need no particular runtime.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+
+use corelog_coordination::control::{QuorumStatus, VoterChange};
 use corelog_coordination::metadata::{
-    AlterSettings, CreatePartitions, CreateTopics, DeleteTopics, Refusal, TopicRef,
+    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Reassign,
+    Recommission, Refusal, RemoveNode, TopicRef,
 };
-use corelog_wire::{ProducerId, TopicId};
+use corelog_wire::peer::Identity;
+use corelog_wire::{NodeId, ProducerId, TopicId};
 use futures_lite::future::block_on;
 use kafka_protocol::ResponseError;
 use tokio::sync::{mpsc, oneshot};
 
 use super::thread::{Intent, Message, TopicResults};
+use crate::settings::TopicEdits;
+
+/// A command that any node can have the controller decide.
+pub trait Forwarded: Command<Answer: Send + 'static> + Send + 'static {}
+
+impl Forwarded for ElectLeaders {}
+impl Forwarded for Reassign {}
+impl Forwarded for Decommission {}
+impl Forwarded for Recommission {}
+impl Forwarded for RemoveNode {}
 
 /// Each method returns once its change is synced and published. Dropping its future does not take
 /// the change back.
 #[derive(Clone, Debug)]
 pub struct Control {
     messages: mpsc::Sender<Message>,
+    identity: Identity,
+    incarnation: u64,
 }
 
 impl Control {
-    pub(super) fn new(messages: mpsc::Sender<Message>) -> Control {
-        Control { messages }
+    pub(super) fn new(
+        messages: mpsc::Sender<Message>,
+        identity: Identity,
+        incarnation: u64,
+    ) -> Control {
+        Control { messages, identity, incarnation }
+    }
+
+    /// The microseconds of `uptime()` until which the node may lead.
+    pub fn lease(&self) -> Arc<AtomicU64> {
+        Arc::new(AtomicU64::new(u64::MAX))
+    }
+
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity.clone()
+    }
+
+    pub fn controller(&self) -> Option<NodeId> {
+        Some(self.identity.node)
+    }
+
+    pub async fn run<C: Forwarded>(&self, command: C) -> Result<C::Answer, Refusal> {
+        self.call(|reply| {
+            Message::Run(Box::new(|writer| drop(reply.send(writer.execute(command)))))
+        })
+        .await?
+    }
+
+    pub async fn change_voters(&self, _change: VoterChange) -> Result<(), Refusal> {
+        Err(Refusal::new(ResponseError::InvalidRequest, "A lone node is its own only voter."))
+    }
+
+    pub async fn describe_quorum(&self) -> Result<QuorumStatus, Refusal> {
+        self.call(|reply| Message::Run(Box::new(|writer| drop(reply.send(writer.log.status())))))
+            .await
     }
 
     pub async fn create_topics(&self, command: CreateTopics) -> TopicResults {
@@ -44,8 +99,8 @@ impl Control {
         answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
     }
 
-    pub async fn alter_settings(&self, command: AlterSettings, intent: Intent) -> TopicResults {
-        let count = command.0.len();
+    pub async fn alter_settings(&self, command: Vec<TopicEdits>, intent: Intent) -> TopicResults {
+        let count = command.len();
         let answer = self.call(|reply| Message::Alter(command, intent, reply)).await;
         answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
     }

@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
+use corelog_coordination::control::{MemberStatus, QuorumStatus};
 use corelog_coordination::metadata::{Controller, Image, Record, RegisterNode, UnfenceNode};
 use corelog_wire::NodeId;
-use corelog_wire::peer::Registration;
+use corelog_wire::peer::{Identity, Member, Registration, Role};
 use postcard::ser_flavors::Size;
 
 use super::error::AtPath;
@@ -21,6 +22,7 @@ use crate::limits::METADATA_PARTITION_SLACK_BYTES;
 use crate::settings::{Address, Settings, warn_about_topics};
 
 pub struct MetadataLog {
+    pub(super) settings: Arc<Settings>,
     node_id: NodeId,
     controller: Controller,
     quorum: Quorum,
@@ -35,7 +37,7 @@ impl MetadataLog {
     /// new epoch for every partition that the node leads, is synced.
     pub fn open(
         data_dir: &DataDir,
-        settings: &Settings,
+        settings: &Arc<Settings>,
         advertised: &Address,
     ) -> Result<MetadataLog, MetadataError> {
         let node_id = settings.node_id;
@@ -65,6 +67,7 @@ impl MetadataLog {
         warn_about_topics(controller.image().topics().map(Arc::as_ref));
 
         let mut log = MetadataLog {
+            settings: settings.clone(),
             node_id,
             state_bytes: room_bytes(&controller.image().snapshot()),
             controller,
@@ -92,6 +95,20 @@ impl MetadataLog {
         let epoch = decision.answer.map_err(MetadataError::Unregistered)?;
         self.commit(&decision.records)?;
         self.commit(&self.controller.decide(UnfenceNode(self.node_id, epoch)).records)
+    }
+
+    pub(super) fn identity(&self) -> (Identity, u64) {
+        let image = self.controller.image();
+        let own = image.node(self.node_id).expect("it has registered");
+        let cluster = Some(image.cluster_id().to_owned());
+        (Identity { cluster, node: own.id, directory: own.directory }, own.incarnation)
+    }
+
+    pub(super) fn status(&self) -> QuorumStatus {
+        let (Identity { node, directory, .. }, last) = (self.identity().0, self.quorum.last());
+        let member = Member { node, directory, address: String::new(), role: Role::Voter };
+        let own = MemberStatus { member, matched: last.index, heard_at: None, caught_up_at: None };
+        QuorumStatus { leader: node, term: last.term, committed: last.index, members: vec![own] }
     }
 
     pub(super) fn node_id(&self) -> NodeId {

@@ -16,7 +16,7 @@ mod tests;
 mod thread;
 
 pub use error::MetadataError;
-pub use handle::Control;
+pub use handle::{Control, Forwarded};
 pub use ids::new_topic_id;
 pub use inspect::{is_in, read_image};
 pub use log::MetadataLog;

@@ -43,7 +43,7 @@ impl Disk {
     }
 
     fn open_as(&self, node: &str) -> Result<MetadataLog, MetadataError> {
-        let settings = Settings::from_pairs(&[("node.id", node)]).unwrap();
+        let settings = Arc::new(Settings::from_pairs(&[("node.id", node)]).unwrap());
         let data_dir = DataDir::open(self.0.path(), settings.node_id).unwrap();
         MetadataLog::open(&data_dir, &settings, &"node:7".parse().unwrap())
     }

@@ -15,7 +15,7 @@ use tracing::{error, info};
 
 use super::{Control, MetadataError, MetadataLog};
 use crate::limits::MAX_QUEUED_COMMANDS;
-use crate::settings::warn_about_topics;
+use crate::settings::{TopicEdits, warn_about_topics};
 
 /// One result for each topic of a command, in its order.
 pub type TopicResults = Vec<Result<Arc<Topic>, Refusal>>;
@@ -37,16 +37,17 @@ pub enum Message {
     Create(CreateTopics, oneshot::Sender<TopicResults>),
     Delete(DeleteTopics, oneshot::Sender<TopicResults>),
     Grow(CreatePartitions, Intent, oneshot::Sender<TopicResults>),
-    Alter(AlterSettings, Intent, oneshot::Sender<TopicResults>),
+    Alter(Vec<TopicEdits>, Intent, oneshot::Sender<TopicResults>),
     Purge(Vec<TopicId>, oneshot::Sender<Result<(), Refusal>>),
     NextProducerId(oneshot::Sender<Result<ProducerId, Refusal>>),
+    Run(Box<dyn FnOnce(&mut Writer) + Send>),
     Stop,
 }
 
 type Publish = Box<dyn FnMut(Arc<Image>) + Send>;
 
-struct Writer {
-    log: MetadataLog,
+pub struct Writer {
+    pub log: MetadataLog,
     publish: Publish,
     /// Committed, and not yet given out.
     producer_ids: Range<i64>,
@@ -56,12 +57,13 @@ struct Writer {
 
 pub fn spawn(log: MetadataLog, publish: Publish) -> Control {
     let (sender, messages) = mpsc::channel(MAX_QUEUED_COMMANDS);
+    let (identity, incarnation) = log.identity();
     let writer = Writer { log, publish, producer_ids: 0..0, last_failure: String::new() };
     thread::Builder::new()
         .name("control".into())
         .spawn(move || writer.run(messages))
         .expect("the node cannot run without its control thread");
-    Control::new(sender)
+    Control::new(sender, identity, incarnation)
 }
 
 impl Writer {
@@ -75,12 +77,16 @@ impl Writer {
                     drop(reply.send(self.log.controller().decide(command).answer));
                 }
                 Message::Alter(command, Intent::ValidateOnly, reply) => {
+                    let command = self.log.settings.alteration(command);
                     drop(reply.send(self.log.controller().decide(command).answer));
                 }
                 Message::Grow(command, _, reply) => drop(reply.send(self.grow(command))),
-                Message::Alter(command, _, reply) => drop(reply.send(self.alter(command))),
+                Message::Alter(command, _, reply) => {
+                    drop(reply.send(self.alter(self.log.settings.alteration(command))))
+                }
                 Message::Purge(topics, reply) => drop(reply.send(self.purge(topics))),
                 Message::NextProducerId(reply) => drop(reply.send(self.next_producer_id())),
+                Message::Run(work) => work(&mut self),
                 Message::Stop => break,
             }
         }
@@ -138,7 +144,7 @@ impl Writer {
         Ok(ProducerId(self.producer_ids.next().expect("a block is not empty")))
     }
 
-    fn execute<C: Command>(&mut self, command: C) -> Result<C::Answer, Refusal> {
+    pub fn execute<C: Command>(&mut self, command: C) -> Result<C::Answer, Refusal> {
         let decision = self.log.controller().decide(command);
         self.commit(&decision).map(|()| decision.answer)
     }

@@ -30,7 +30,10 @@ pub async fn find_or_create(context: &Context) -> Result<Arc<Topic>, Refusal> {
     let topic = NewTopic::new(new_topic_id(), OFFSETS_TOPIC.to_owned());
     let command = CreateTopics {
         topics: vec![NewTopic { settings: Ok(settings), ..topic }],
-        defaults: TopicDefaults { partitions: groups.topic_partitions, replication_factor: 1 },
+        defaults: TopicDefaults {
+            partitions: groups.topic_partitions,
+            replication_factor: context.settings.offsets_replication_factor(&context.image()),
+        },
         mode: CreateMode::CreateInternal,
     };
     // Another request may have created it first.

@@ -2,13 +2,17 @@
 //! settings of a new topic.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use corelog_coordination::metadata::{AlterSettings, Revision};
+use serde::{Deserialize, Serialize};
 
 use super::kind::{Kind, items};
 use super::topic::topic_row;
 use super::{Settings, check_topic_settings};
 use crate::limits::MAX_SETTING_VALUE_BYTES;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     Set,
     /// Goes back to the node's default.
@@ -19,11 +23,26 @@ pub enum Operation {
 }
 
 /// A change to a setting that exists.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Edit {
-    name: &'static str,
+    name: String,
     operation: Operation,
     value: String,
+}
+
+/// What a request asks of one topic.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TopicEdits {
+    pub topic: String,
+    pub others: Others,
+    pub edits: Vec<Edit>,
+}
+
+/// What becomes of the settings that no edit names.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Others {
+    Kept,
+    Deleted,
 }
 
 impl Edit {
@@ -40,18 +59,32 @@ impl Edit {
         if value.len() > MAX_SETTING_VALUE_BYTES {
             return Err(format!("{name} must be at most {MAX_SETTING_VALUE_BYTES} bytes long."));
         }
-        Ok(Some(Edit { name: setting.name, operation, value: value.to_owned() }))
+        Ok(Some(Edit { name: name.to_owned(), operation, value: value.to_owned() }))
     }
 }
 
 impl Settings {
+    pub fn alteration(self: &Arc<Self>, topics: Vec<TopicEdits>) -> AlterSettings {
+        let revision = |TopicEdits { topic, others, edits }| {
+            let settings = self.clone();
+            let revise: Revision = Box::new(move |present| match others {
+                Others::Kept => settings.edit_topic(present.clone(), edits),
+                Others::Deleted => settings.edit_topic(BTreeMap::new(), edits),
+            });
+            (topic, revise)
+        };
+        AlterSettings(topics.into_iter().map(revision).collect())
+    }
+
     /// A list that the topic has no value for starts from the node's default.
-    pub fn edit_topic(
+    fn edit_topic(
         &self,
         mut overrides: BTreeMap<String, String>,
         edits: Vec<Edit>,
     ) -> Result<BTreeMap<String, String>, String> {
         for Edit { name, operation, value } in edits {
+            // The edit may have come from a node of another version.
+            let name = topic_row(&name)?.name;
             let present = overrides.remove(name);
             let mut list =
                 Vec::from_iter(items(present.as_deref().unwrap_or(self.values.text(name))));

@@ -10,6 +10,7 @@ use super::values::Values;
 pub struct GroupSettings {
     pub coordinator: Config,
     pub topic_partitions: i32,
+    pub topic_replicas: usize,
     pub topic_segment_bytes: u64,
 }
 
@@ -42,6 +43,7 @@ impl GroupSettings {
         Ok(GroupSettings {
             coordinator,
             topic_partitions: values.get("offsets.topic.num.partitions"),
+            topic_replicas: values.get("offsets.topic.replication.factor"),
             topic_segment_bytes: values.get("offsets.topic.segment.bytes"),
         })
     }

@@ -24,8 +24,13 @@ file is in Java's properties format, in UTF-8, so a single Kafka node's `server.
 | A Kafka setting with [no effect here](#kafka-settings-with-no-effect) | Starts, and names it once in the log. |
 | An unknown name | Starts, and logs it with the nearest known name. A topic with one is refused. |
 
-Three defaults differ from Kafka's: `flush.messages` is 1, the listener is on 127.0.0.1, and the data
-directory is `./corelog-data`.
+| a default that differs from Kafka's | here |
+|---|---|
+| `flush.messages` | 1: every acknowledged record is synced |
+| `default.replication.factor`, `min.insync.replicas` | 3 and 2, on a cluster of three nodes or more |
+| `broker.session.timeout.ms` | 700 |
+| `replica.selector.class` | Consumers that name a rack read from it |
+| `listeners`, `log.dirs` | 127.0.0.1:9092, `./corelog-data` |
 ";
 
 const TOPIC_SECTIONS: [(Effect, &str, &str); 3] = [

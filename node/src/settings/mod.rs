@@ -4,6 +4,7 @@
 //! node cannot give.
 
 mod address;
+mod cluster;
 mod describe;
 mod edit;
 mod foreign;
@@ -24,12 +25,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use corelog_coordination::metadata::TopicDefaults;
 use corelog_wire::NodeId;
 
 pub use address::Address;
 pub use describe::{Description, Synonym};
-pub use edit::{Edit, Operation};
+pub use edit::{Edit, Operation, Others, TopicEdits};
+pub use network::Peers;
 pub use sources::{Given, Origin, read_file};
 pub use topic::{TopicSettings, check_topic_settings, warn_about_topics};
 
@@ -48,12 +49,16 @@ pub struct Settings {
     pub data_dir: PathBuf,
     pub listen: Address,
     pub advertise: Option<Address>,
+    /// `None` on a lone node that opens no port for others.
+    pub peers: Option<Peers>,
+    pub session_timeout: Duration,
+    pub replica_max_lag: Duration,
+    pub catch_up_bytes_per_second: u64,
     pub cores: Option<Vec<usize>>,
     pub admin_listen: AdminListen,
     pub rack: Option<String>,
     pub auto_create_topics: bool,
     pub num_partitions: i32,
-    pub default_replication_factor: i16,
     pub delete_topic_enable: bool,
     pub socket_request_max_bytes: usize,
     pub fetch_max_bytes: usize,
@@ -69,6 +74,8 @@ pub struct Settings {
     pub disk_reserve_bytes: u64,
     pub retention_check_interval: Duration,
     pub cleaner_backoff: Duration,
+    pub scrub_bytes_per_second: u64,
+    pub scrub_interval: Duration,
     pub groups: GroupSettings,
     /// What the operator should be told once, at the start.
     pub warnings: Vec<String>,
@@ -101,7 +108,7 @@ impl Settings {
     pub fn new(given: Vec<Given>) -> Result<Settings, SettingsError> {
         let mut warnings = Vec::new();
         let values = Values::settle(given, &mut warnings)?;
-        let Network { listen, advertise } = Network::read(&values, &mut warnings)?;
+        let Network { listen, advertise, peers } = Network::read(&values, &mut warnings)?;
         let admin = values.parse("admin.listen", str::parse)?;
         let unless_minus_one = |name| u64::try_from(values.get::<i64>(name)).ok();
         let pause =
@@ -111,6 +118,10 @@ impl Settings {
             data_dir: values.parse("log.dirs", parse_directory)?,
             listen,
             advertise,
+            peers,
+            session_timeout: Duration::from_millis(values.get("broker.session.timeout.ms")),
+            replica_max_lag: Duration::from_millis(values.get("replica.lag.time.max.ms")),
+            catch_up_bytes_per_second: values.get("replica.catch.up.bytes.per.second"),
             cores: values.parse("cores", parse_cores)?,
             admin_listen: if values.is_given("admin.listen") {
                 AdminListen::Chosen(admin)
@@ -120,7 +131,6 @@ impl Settings {
             rack: Some(values.text("broker.rack").to_owned()).filter(|rack| !rack.is_empty()),
             auto_create_topics: values.get("auto.create.topics.enable"),
             num_partitions: values.get("num.partitions"),
-            default_replication_factor: values.get("default.replication.factor"),
             delete_topic_enable: values.get("delete.topic.enable"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             fetch_max_bytes: values.get("fetch.max.bytes"),
@@ -137,6 +147,8 @@ impl Settings {
             disk_reserve_bytes: values.get("disk.reserve.bytes"),
             retention_check_interval: pause("log.retention.check.interval.ms"),
             cleaner_backoff: pause("log.cleaner.backoff.ms"),
+            scrub_bytes_per_second: values.get("log.scrub.bytes.per.second"),
+            scrub_interval: pause("log.scrub.interval.ms"),
             groups: GroupSettings::read(&values)?,
             warnings,
             values,
@@ -145,18 +157,11 @@ impl Settings {
         Ok(settings)
     }
 
-    pub fn topic_defaults(&self) -> TopicDefaults {
-        TopicDefaults {
-            partitions: self.num_partitions,
-            replication_factor: self.default_replication_factor,
-        }
-    }
-
     fn warn_about_defaults(&mut self) {
         if self.topic(&BTreeMap::new()).flush_messages > 1 {
             self.warnings.push(format!("{EARLY_ACKNOWLEDGEMENT}: log.flush.interval.messages"));
         }
-        if self.default_replication_factor > 1 {
+        if self.peers.is_none() && self.topic_defaults().replication_factor > 1 {
             let warning = "default.replication.factor is above 1, so this lone node will refuse \
                            every topic that does not ask for a factor of 1";
             self.warnings.push(warning.to_owned());

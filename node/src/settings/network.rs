@@ -1,17 +1,27 @@
-//! Reads Kafka's listener and quorum settings as those of a lone node with one plaintext listener,
-//! and refuses any that describe something else.
+//! Reads Kafka's listener and quorum settings as those of a node with one plaintext listener for
+//! clients and at most one for other nodes, and refuses any that describe something else.
 
+use std::collections::BTreeMap;
+
+use corelog_coordination::limits::MAX_VOTERS;
 use corelog_wire::NodeId;
 
 use super::kind::items;
 use super::values::Values;
 use super::{Address, SettingsError};
 
-const LONE: &str = "corelog runs only as a lone node so far";
-
 pub struct Network {
     pub listen: Address,
     pub advertise: Option<Address>,
+    pub peers: Option<Peers>,
+}
+
+/// How the node meets other nodes.
+#[derive(Debug)]
+pub struct Peers {
+    pub listen: Address,
+    /// Empty stands for this node alone.
+    pub voters: BTreeMap<NodeId, Address>,
 }
 
 struct Listener {
@@ -36,11 +46,12 @@ impl Network {
             let listen = at_most_one(clients)?.ok_or("it must name a listener for clients")?;
             Ok((listen, Vec::from_iter(controllers.into_iter().map(|l| l.address))))
         })?;
-        own.extend(values.parse("peer.listen", |text| {
-            (!text.is_empty()).then(|| text.parse::<Address>()).transpose()
-        })?);
-        for address in &own {
-            warnings.push(format!("{address} is for other nodes, so a lone node does not open it"));
+        let peers = read_peers(values, own.first())?;
+        for address in own.iter().filter(|own| peers.as_ref().is_none_or(|it| it.listen != **own)) {
+            warnings.push(format!(
+                "{address} is not opened: other nodes connect to peer.listen, or with \
+                 controller.quorum.voters to the first controller listener"
+            ));
         }
 
         let advertise = values.parse("advertised.listeners", |text| {
@@ -53,8 +64,9 @@ impl Network {
                 address => Ok(address),
             }
         })?;
-        check_quorum(values, &own)?;
-        Ok(Network { listen, advertise })
+        let voters = peers.as_ref().map(|peers| &peers.voters);
+        check_quorum(values, &own, voters.filter(|voters| !voters.is_empty()))?;
+        Ok(Network { listen, advertise, peers })
     }
 }
 
@@ -108,22 +120,69 @@ fn at_most_one(mut clients: Vec<Listener>) -> Result<Option<Address>, String> {
     Ok(clients.pop().map(|listener| listener.address))
 }
 
+fn read_peers(
+    values: &Values,
+    controller_listener: Option<&Address>,
+) -> Result<Option<Peers>, SettingsError> {
+    let node_id = NodeId(values.get("node.id"));
+    let chosen = values.parse("peer.listen", |text| {
+        (!text.is_empty()).then(|| text.parse::<Address>()).transpose()
+    })?;
+    values.parse("controller.quorum.voters", |text| {
+        let voters = parse_voters(text)?;
+        if voters.is_empty() {
+            return Ok(chosen.map(|listen| Peers { listen, voters }));
+        }
+        let listen = chosen.as_ref().or(controller_listener).or(voters.get(&node_id)).cloned();
+        let listen = listen.ok_or_else(|| {
+            format!("node {node_id} is not among them, so give it an address with --peer-listen")
+        })?;
+        Ok(Some(Peers { listen, voters }))
+    })
+}
+
+fn parse_voters(text: &str) -> Result<BTreeMap<NodeId, Address>, String> {
+    let mut voters = BTreeMap::new();
+    for voter in items(text) {
+        let parts = voter.split_once('@');
+        let Some((Ok(id @ 0..), address)) = parts.map(|(id, address)| (id.parse(), address)) else {
+            return Err(format!("{voter:?} is not ID@HOST:PORT"));
+        };
+        let address: Address = address.parse()?;
+        if address.is_wildcard() || address.port == 0 {
+            return Err(format!("nodes cannot connect to {address}, so name a machine and a port"));
+        }
+        if voters.values().any(|other| *other == address) {
+            return Err(format!("two voters have the address {address}"));
+        }
+        if voters.insert(NodeId(id), address).is_some() {
+            return Err(format!("node {id} is named twice"));
+        }
+    }
+    if voters.len() > MAX_VOTERS {
+        return Err(format!(
+            "a cluster has at most {MAX_VOTERS} voters, and other nodes join them"
+        ));
+    }
+    Ok(voters)
+}
+
 /// A node that was meant to join others must not found a cluster of its own.
-fn check_quorum(values: &Values, own: &[Address]) -> Result<(), SettingsError> {
+fn check_quorum(
+    values: &Values,
+    own: &[Address],
+    voters: Option<&BTreeMap<NodeId, Address>>,
+) -> Result<(), SettingsError> {
     let node_id = NodeId(values.get("node.id"));
     values.parse("process.roles", |text| {
         let has = |role| items(text).any(|item| item == role);
-        let both = has("broker") && has("controller");
-        both.then_some(()).ok_or_else(|| format!("{LONE}, so it must be broker,controller"))
-    })?;
-    values.parse("controller.quorum.voters", |text| {
-        items(text).try_for_each(|voter| {
-            let (id, address) =
-                voter.split_once('@').ok_or_else(|| format!("{voter:?} is not ID@HOST:PORT"))?;
-            address.parse::<Address>()?;
-            let is_own = id.parse() == Ok(node_id.0);
-            is_own.then_some(()).ok_or_else(|| format!("{LONE}, so name only node {node_id}"))
-        })
+        if !has("broker") {
+            Err("every corelog node holds partitions, so add broker".to_owned())
+        } else if !has("controller") && voters.is_none_or(|voters| voters.contains_key(&node_id)) {
+            Err("this node is a voter, so add controller, or name other voters".to_owned())
+        } else {
+            Ok(())
+        }
     })?;
     values.parse("controller.quorum.bootstrap.servers", |text| {
         items(text).try_for_each(|server| {
@@ -132,8 +191,8 @@ fn check_quorum(values: &Values, own: &[Address]) -> Result<(), SettingsError> {
                 own.port == server.port
                     && (server.is_loopback() || own.host.eq_ignore_ascii_case(&server.host))
             });
-            is_own.then_some(()).ok_or_else(|| {
-                format!("{server} is not this node's controller listener, and {LONE}; remove it")
+            (is_own || voters.is_some()).then_some(()).ok_or_else(|| {
+                format!("to join {server}, name the voters in controller.quorum.voters")
             })
         })
     })

@@ -12,6 +12,7 @@ const LONG: i64 = i64::MAX;
 const MIB: i64 = 1 << 20;
 const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
+const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
 pub static TABLE: &[Setting] = &[
     node(
@@ -52,32 +53,59 @@ pub static TABLE: &[Setting] = &[
         "controller.listener.names",
         Text("a list of names"),
         "",
-        "The listeners that are for controllers. They are not opened.",
+        "The listeners that are for other nodes. With voters, the first stands in for \
+         `peer.listen`.",
     ),
     node(
         "process.roles",
         ListOf(&["broker", "controller"]),
         "broker,controller",
-        "A lone node must have both roles.",
+        "Every node is a broker. Without `controller`, it must not be among the voters.",
     ),
     node(
         "controller.quorum.voters",
         Text("a list of ID@HOST:PORT"),
         "",
-        "The voters of the metadata log. It may name only this node. Flag: `--voters`.",
+        "The nodes that found the cluster, or through which to join it, with their peer addresses. \
+         By default, this node alone. Flag: `--voters`.",
     ),
     node(
         "controller.quorum.bootstrap.servers",
         Text("a list of HOST:PORT"),
         "",
-        "It may name only this node's own controller listener.",
+        "Without voters, it may name only this node's own controller listener.",
     ),
     node(
         "peer.listen",
         Text("HOST:PORT"),
         "",
-        "The address for node-to-node traffic. A lone node does not open it. Flag: \
-         `--peer-listen`.",
+        "The address for node-to-node traffic. By default, this node's entry among the voters. \
+         With neither, no port is opened. Flag: `--peer-listen`.",
+    ),
+    node(
+        "broker.session.timeout.ms",
+        Int(70, 10 * MINUTE_MS),
+        "700",
+        "A node that is silent for this long is fenced. Heartbeats, leases and elections scale \
+         with it. It must be the same on every node.",
+    ),
+    node(
+        "replica.lag.time.max.ms",
+        Int(1, INT),
+        "30000",
+        "A follower that has not caught up for this long leaves the in-sync set.",
+    ),
+    node(
+        "replica.catch.up.bytes.per.second",
+        Int(1, LONG),
+        "104857600",
+        "The most that a node sends to replicas that are not in sync.",
+    ),
+    node(
+        "replica.selector.class",
+        OneOf(&[RACK_AWARE]),
+        RACK_AWARE,
+        "A consumer that names its rack reads from an in-sync replica in that rack.",
     ),
     node(
         "admin.listen",
@@ -93,7 +121,12 @@ pub static TABLE: &[Setting] = &[
         "One shard is pinned to each CPU listed, and a CPU may be listed twice. By default, as \
          many CPUs as the affinity mask and the cgroup's quota allow. Flag: `--cores`.",
     ),
-    node("broker.rack", Text("text"), "", "The rack that clients are told."),
+    node(
+        "broker.rack",
+        Text("text"),
+        "",
+        "This node's rack. A partition's replicas are spread over racks.",
+    ),
     node(
         "auto.create.topics.enable",
         Bool,
@@ -110,8 +143,8 @@ pub static TABLE: &[Setting] = &[
         "default.replication.factor",
         Int(1, i16::MAX as i64),
         "1",
-        "The replicas of a topic that is created without a factor. A lone node refuses such a \
-         topic if this is above 1.",
+        "The replicas of a topic that is created without a factor. Unless this is set, it is 3 \
+         on a cluster of three nodes or more.",
     ),
     node("delete.topic.enable", Bool, "true", "Allow topics to be deleted."),
     node(
@@ -194,6 +227,18 @@ pub static TABLE: &[Setting] = &[
         "How long a shard that has nothing to compact waits before it looks again.",
     ),
     node(
+        "log.scrub.bytes.per.second",
+        Int(0, LONG),
+        "8388608",
+        "How fast a node reads its logs in the background to find damage. 0 turns that off.",
+    ),
+    node(
+        "log.scrub.interval.ms",
+        Int(1, LONG),
+        "86400000",
+        "How often the logs are read through for damage.",
+    ),
+    node(
         "group.min.session.timeout.ms",
         Int(0, INT),
         "6000",
@@ -267,6 +312,13 @@ pub static TABLE: &[Setting] = &[
         "The partitions of `__consumer_offsets`. It counts only when the first group makes that topic.",
     ),
     node(
+        "offsets.topic.replication.factor",
+        Int(1, i16::MAX as i64),
+        "3",
+        "The replicas of `__consumer_offsets`. On a smaller cluster it has one on each node, and \
+         gains more as nodes join.",
+    ),
+    node(
         "offsets.topic.segment.bytes",
         Int(MIB, INT),
         "104857600",
@@ -297,7 +349,7 @@ pub static TABLE: &[Setting] = &[
         Int(0, INT),
         "1048588",
         Applied,
-        "The largest batch, as it is sent.",
+        "The largest batch, as it is sent. A value above 128 MiB counts as 128 MiB.",
     )
     .with_synonyms(&[Name::of("message.max.bytes")]),
     topic(
@@ -329,9 +381,20 @@ pub static TABLE: &[Setting] = &[
         Int(1, INT),
         "1",
         Applied,
-        "The in-sync replicas that a produce with `acks=all` needs.",
+        "The in-sync replicas that a produce with `acks=all` needs, or all of them if there are \
+         fewer. Unless this is set, it is 2 with three replicas or more. The controller's default \
+         holds for the whole cluster.",
     )
     .with_synonyms(&[Name::of("min.insync.replicas")]),
+    topic(
+        "unclean.leader.election.enable",
+        Bool,
+        "false",
+        Applied,
+        "Let a replica that may lack acknowledged records lead when no other can. The \
+         controller's default holds for the whole cluster.",
+    )
+    .with_synonyms(&[Name::of("unclean.leader.election.enable")]),
     topic(
         "cleanup.policy",
         ListOf(&["compact", "delete"]),
@@ -469,26 +532,18 @@ pub static TABLE: &[Setting] = &[
     )
     .with_synonyms(&[Name::of("log.preallocate")]),
     topic(
-        "unclean.leader.election.enable",
-        Bool,
-        "false",
-        Meaningless,
-        "A lone node holds the only replica.",
-    )
-    .with_synonyms(&[Name::of("unclean.leader.election.enable")]),
-    topic(
         "leader.replication.throttled.replicas",
         Replicas,
         "",
         Meaningless,
-        "A lone node does not replicate.",
+        "`replica.catch.up.bytes.per.second` limits every replica that is not in sync.",
     ),
     topic(
         "follower.replication.throttled.replicas",
         Replicas,
         "",
         Meaningless,
-        "A lone node does not replicate.",
+        "`replica.catch.up.bytes.per.second` limits every replica that is not in sync.",
     ),
     topic("local.retention.ms", Int(-2, LONG), "-2", Meaningless, "There is no tiered storage.")
         .with_synonyms(&[Name::of("log.local.retention.ms")]),

@@ -126,6 +126,12 @@ fn a_bad_value_is_reported_with_its_line_and_cause() {
         ("listeners=PLAINTEXT://localhost:99999", "HOST:PORT"),
         ("listeners=INSIDE://:9092", "no known protocol"),
         ("advertised.listeners=PLAINTEXT://0.0.0.0:9092", "clients cannot connect"),
+        ("controller.quorum.voters=a:9093", "ID@HOST:PORT"),
+        ("controller.quorum.voters=1@a:1,1@b:1", "named twice"),
+        ("controller.quorum.voters=1@a:1,2@a:1", "two voters"),
+        ("controller.quorum.voters=1@0.0.0.0:1", "cannot connect"),
+        ("controller.quorum.voters=2@a:1", "--peer-listen"),
+        ("replica.selector.class=Mine", "RackAwareReplicaSelector"),
         ("cores=3-1", "range"),
         ("cores=0-99999999999", "at most"),
         ("node.id\u{a0}=1", "U+00A0"),
@@ -146,9 +152,9 @@ fn a_safety_setting_that_would_not_work_stops_the_start() {
         ("ssl.key.password=secret", "encryption"),
         ("max.connections.per.ip=10", "connection limits"),
         ("log.dirs=/a,/b", "one directory"),
-        ("process.roles=broker", "lone node"),
-        ("controller.quorum.voters=1@a:9093,2@b:9093", "lone node"),
-        ("controller.quorum.bootstrap.servers=other:9093", "lone node"),
+        ("process.roles=broker", "name other voters"),
+        ("process.roles=controller", "add broker"),
+        ("controller.quorum.bootstrap.servers=other:9093", "name the voters"),
     ] {
         let message = refusal(contents);
         assert!(message.contains(cause) && !message.contains("secret"), "{message}");
@@ -166,6 +172,33 @@ fn doubtful_settings_are_warned_about() {
     ] {
         let warnings = Settings::from_pairs(&[pair]).unwrap().warnings;
         assert!(warnings.len() == 1 && warnings[0].contains(warning), "{warnings:?}");
+    }
+}
+
+#[test]
+fn the_peer_port_is_the_chosen_one_or_a_controller_listener_or_the_voters_entry() {
+    let listen = |pairs: &[(&str, &str)]| {
+        Settings::from_pairs(pairs).unwrap().peers.map(|peers| peers.listen.to_string())
+    };
+    let all = [
+        ("controller.quorum.voters", "1@a:1,2@b:1"),
+        ("controller.listener.names", "C"),
+        ("listeners", "PLAINTEXT://:9,C://:2"),
+        ("peer.listen", "c:3"),
+    ];
+    assert_eq!(listen(&all).unwrap(), "c:3");
+    assert_eq!(listen(&all[..3]).unwrap(), ":2");
+    assert_eq!(listen(&all[..1]).unwrap(), "a:1");
+    assert_eq!(listen(&all[1..3]), None);
+}
+
+#[test]
+fn a_lease_ends_before_its_session_however_long_that_is() {
+    for session in ["70", "700", "600000"] {
+        let timings =
+            Settings::from_pairs(&[("broker.session.timeout.ms", session)]).unwrap().timings();
+        assert_eq!(timings.session.as_millis().to_string(), session);
+        assert!(6 * timings.heartbeat < timings.lease && timings.lease < timings.session);
     }
 }
 

@@ -14,6 +14,7 @@ use super::kind::items;
 use super::setting::{Scope, Setting, nearest};
 use super::table::TABLE;
 use super::{EARLY_ACKNOWLEDGEMENT, Settings, excerpt};
+use crate::limits::MAX_MESSAGE_BYTES;
 
 /// What the data path needs to know about a topic.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +59,7 @@ impl Settings {
             segment_bytes: number(value("segment.bytes")),
             segment_ms: number(value("segment.ms")),
             flush_messages: number(value("flush.messages")),
-            max_message_bytes: number(value("max.message.bytes")),
+            max_message_bytes: number::<usize>(value("max.message.bytes")).min(MAX_MESSAGE_BYTES),
             log_append_time: value("message.timestamp.type") == "LogAppendTime",
             timestamp_before_max_ms: number(value("message.timestamp.before.max.ms")),
             timestamp_after_max_ms: number(value("message.timestamp.after.max.ms")),

@@ -1,16 +1,16 @@
 //! What AlterConfigs and IncrementalAlterConfigs share. Each resource changes wholly or not at all,
 //! and when the answer is given every shard serves by the new settings.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use corelog_coordination::metadata::{AlterSettings, Refusal, Revision};
+use corelog_coordination::metadata::Refusal;
 use futures_lite::future::yield_now;
 use kafka_protocol::ResponseError::{InvalidConfig, InvalidRequest};
 
 use super::Resource;
 use crate::api::context::Context;
 use crate::control::Intent;
-use crate::settings::{Edit, Operation};
+use crate::settings::{Edit, Operation, Others, TopicEdits};
 
 /// What a request asks of one resource.
 pub struct Alteration<'a> {
@@ -18,13 +18,6 @@ pub struct Alteration<'a> {
     pub name: &'a str,
     pub others: Others,
     pub changes: Vec<Change<'a>>,
-}
-
-/// What becomes of the settings that no change names.
-#[derive(Clone, Copy)]
-pub enum Others {
-    Kept,
-    Deleted,
 }
 
 pub struct Change<'a> {
@@ -53,11 +46,11 @@ pub async fn apply(
         refusals.push(revision.as_ref().err().cloned());
         if let Ok(Some(revision)) = revision {
             places.push(place);
-            revisions.push((alteration.name.to_owned(), revision));
+            revisions.push(revision);
         }
         yield_now().await;
     }
-    let results = context.control.alter_settings(AlterSettings(revisions), intent).await;
+    let results = context.control.alter_settings(revisions, intent).await;
     for (place, result) in places.into_iter().zip(results) {
         refusals[place] = result.err();
     }
@@ -68,7 +61,7 @@ pub async fn apply(
 async fn revision(
     context: &Context,
     alteration: &Alteration<'_>,
-) -> Result<Option<Revision>, Refusal> {
+) -> Result<Option<TopicEdits>, Refusal> {
     let changes = well_formed(&alteration.changes)?;
     let resource = Resource::new(&context.settings, alteration.resource_type, alteration.name)?;
     if resource != Resource::Topic {
@@ -88,11 +81,7 @@ async fn revision(
         // An unknown name costs a search for the nearest.
         yield_now().await;
     }
-    let (settings, others) = (context.settings.clone(), alteration.others);
-    Ok(Some(Box::new(move |present: &BTreeMap<String, String>| match others {
-        Others::Kept => settings.edit_topic(present.clone(), edits),
-        Others::Deleted => settings.edit_topic(BTreeMap::new(), edits),
-    })))
+    Ok(Some(TopicEdits { topic: alteration.name.to_owned(), others: alteration.others, edits }))
 }
 
 fn well_formed<'a>(changes: &[Change<'a>]) -> Result<Vec<(&'a str, Operation, &'a str)>, Refusal> {

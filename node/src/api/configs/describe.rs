@@ -65,7 +65,13 @@ fn describe(
         descriptions.retain(|description| keys.iter().any(|key| key.as_str() == description.name));
     }
     let read_only = resource != Resource::Topic;
-    Ok(descriptions.iter().map(|one| entry(one, request).with_read_only(read_only)).collect())
+    let topic = image.topic(name).filter(|_| resource == Resource::Topic).map(AsRef::as_ref);
+    let in_force = |one: &Description| {
+        let decided = settings.cluster_value(image, topic, one.name);
+        decided.or(one.value.map(str::to_owned)).map(Into::into)
+    };
+    let entry = |one| entry(one, request).with_value(in_force(one)).with_read_only(read_only);
+    Ok(descriptions.iter().map(entry).collect())
 }
 
 fn entry(description: &Description, request: &DescribeConfigsRequest) -> Entry {
@@ -78,7 +84,6 @@ fn entry(description: &Description, request: &DescribeConfigsRequest) -> Entry {
     let synonyms = if request.include_synonyms { &description.synonyms[..] } else { &[] };
     Entry::default()
         .with_name(description.name.into())
-        .with_value(description.value.map(|value| value.to_owned().into()))
         .with_config_source(description.source as i8)
         .with_config_type(description.value_type as i8)
         .with_synonyms(synonyms.iter().map(synonym).collect())

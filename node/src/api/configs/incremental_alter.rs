@@ -4,11 +4,11 @@ use kafka_protocol::messages::incremental_alter_configs_request::AlterConfigsRes
 use kafka_protocol::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use kafka_protocol::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::changes::{self, Alteration, Change, Others};
+use super::changes::{self, Alteration, Change};
 use crate::api::code_and_message;
 use crate::api::context::Context;
 use crate::control::Intent;
-use crate::settings::Operation;
+use crate::settings::{Operation, Others};
 
 pub async fn handle(
     context: &Context,
