@@ -13,6 +13,7 @@ mod journal;
 pub mod limits;
 mod log;
 mod recovery;
+pub mod replication;
 pub mod runtime;
 mod scheduler;
 #[cfg(test)]

@@ -106,3 +106,13 @@ pub(crate) const LOG_INTERVAL: Duration = Duration::from_secs(60);
 
 /// The files that one kind of fault is logged for in that time.
 pub(crate) const LOGGED_FILES: usize = 256;
+
+/// What a frame to a peer gathers before it is sent. One read may go beyond. A larger frame would
+/// only delay the follower's first write.
+pub(crate) const PEER_FRAME_BYTES: u64 = 1 << 20;
+
+/// Reads from disk that a shard has under way for one peer.
+pub(crate) const PEER_DISK_READS: usize = 4;
+
+/// How much of its rate a catch-up can save up while it reads nothing.
+pub(crate) const CATCH_UP_BURST: Duration = Duration::from_millis(100);

@@ -20,6 +20,9 @@ pub trait Scheduler {
     /// Milliseconds since the Unix epoch.
     fn now_ms(&self) -> i64;
 
+    /// A clock that never goes back, and that leases are measured on.
+    fn uptime(&self) -> Duration;
+
     /// A number that no client can guess.
     fn secret(&self) -> u64;
 }

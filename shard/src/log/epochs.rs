@@ -11,6 +11,10 @@ impl Epochs {
         self.0.last().map(|&(epoch, _)| epoch)
     }
 
+    pub fn all(&self) -> &[(LeaderEpoch, Offset)] {
+        &self.0
+    }
+
     pub fn record(&mut self, epoch: LeaderEpoch, offset: Offset) {
         if self.latest() < Some(epoch) {
             self.0.push((epoch, offset));

@@ -19,6 +19,8 @@ pub(crate) struct LogState {
     pub generation: u32,
     /// The log start offset. It may lie inside the first segment, and inside a batch.
     start: Offset,
+    /// A high watermark that the replica had at or before its last checkpoint.
+    pub committed: Offset,
     pub compacted: Progress,
     /// None is empty, and each begins at the offset where the one before ends.
     pub sealed: Vec<Segment>,
@@ -44,6 +46,7 @@ impl LogState {
         LogState {
             generation: first.generation,
             start: first.base,
+            committed: Offset(0),
             compacted: Progress::default(),
             sealed: Vec::new(),
             active: Segment::empty(first),

@@ -199,6 +199,12 @@ impl Tail {
         }
     }
 
+    /// The batches that no write has taken yet, from the first that ends after `offset`.
+    pub fn pending_from(&self, offset: Offset) -> impl Iterator<Item = &Batch> {
+        let first = self.pending.partition_point(|batch| batch.header.end_offset() <= offset);
+        self.pending.range(first..)
+    }
+
     /// The chunks from the one that holds `offset`, if memory reaches back that far.
     pub fn chunks_from(&self, offset: Offset) -> Option<impl Iterator<Item = &Chunk>> {
         let first = self.chunks.partition_point(|chunk| chunk.offsets.end <= offset);

@@ -6,7 +6,8 @@ pub(crate) mod partition;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 
-use corelog_wire::{PartitionId, TopicId};
+use corelog_coordination::metadata::Removal;
+use corelog_wire::{PartitionEpoch, PartitionId};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
@@ -28,11 +29,11 @@ pub struct Replayed {
 }
 
 /// Replays this shard's share of the journals, whatever number of shards wrote them, and removes
-/// the `deleted` topics. Returns once those journals are durably retired.
+/// the `deleted` topics and replicas. Returns once those journals are durably retired.
 pub async fn replay_journals(
     volume: &Volume,
     config: &StoreConfig,
-    deleted: &BTreeSet<TopicId>,
+    deleted: &BTreeSet<Removal>,
 ) -> Result<Replayed, StorageError> {
     volume.change(&volume.journals(), Change::CreateDirectory).await?;
     volume.change(&volume.topics(), Change::CreateDirectory).await?;
@@ -40,7 +41,7 @@ pub async fn replay_journals(
     volume.change(volume.root(), Change::SyncAll).await?;
     let files = volume.list(&volume.journals()).await?;
     if config.shard == 0 {
-        remove_topics(volume, deleted, &files).await?;
+        remove(volume, deleted, &files).await?;
     }
     let paths: BTreeSet<_> = files.iter().map(|(name, _)| volume.journals().join(name)).collect();
     let mut replayed = Replayed { own_journal: None, read_bound_bytes: 0 };
@@ -49,8 +50,7 @@ pub async fn replay_journals(
         let (mut journal, entries) = scan::open(volume, &volume.journal(number)).await?;
         replayed.read_bound_bytes += 2 * journal.file_bytes() + config.replay_bytes;
         // What is held for a partition is whole, while the journal may have only the end of it.
-        let is_due =
-            |id: PartitionId| !deleted.contains(&id.topic) && !paths.contains(&volume.held(id));
+        let is_due = |id: PartitionId| !is_deleted(deleted, id) && !paths.contains(&volume.held(id));
         let has_failed = Cell::new(false);
         stream::iter(entries.into_iter().filter(|&(id, _)| is_due(id)).map(Ok))
             .try_for_each_concurrent(CONCURRENT_RECOVERIES, async |(id, entries)| {
@@ -82,20 +82,38 @@ pub async fn replay_journals(
     Ok(replayed)
 }
 
-async fn remove_topics(
+fn is_deleted(deleted: &BTreeSet<Removal>, id: PartitionId) -> bool {
+    let [first, last] = [PartitionEpoch(0), PartitionEpoch(i32::MAX)].map(|epoch| Removal::Replica(id, epoch));
+    deleted.contains(&Removal::Topic(id.topic)) || deleted.range(first..=last).next().is_some()
+}
+
+async fn remove(
     volume: &Volume,
-    deleted: &BTreeSet<TopicId>,
+    deleted: &BTreeSet<Removal>,
     journal_files: &[(String, u64)],
 ) -> Result<(), StorageError> {
-    for topic in deleted {
-        volume.change(&volume.topic(*topic), Change::RemoveDirectory).await?;
+    for removal in deleted {
+        let topic = match *removal {
+            Removal::Topic(topic) => topic,
+            Removal::Replica(id, _) => {
+                remove_replica(volume, id).await?;
+                continue;
+            }
+        };
+        volume.change(&volume.topic(topic), Change::RemoveDirectory).await?;
         let prefix = topic.to_string();
         for (held, _) in journal_files.iter().filter(|(name, _)| name.starts_with(&prefix)) {
             volume.change(&volume.journals().join(held), Change::RemoveFile).await?;
         }
     }
-    volume.change(&volume.topics(), Change::SyncDirectory).await?;
-    volume.change(&volume.journals(), Change::SyncDirectory).await
+    if deleted.is_empty() { Ok(()) } else { volume.change(volume.root(), Change::SyncAll).await }
+}
+
+/// It is durable after the next [`Change::SyncAll`]. The topic's directory stays, since another
+/// shard may be making a partition in it.
+pub(crate) async fn remove_replica(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
+    volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
+    volume.change(&volume.held(id), Change::RemoveFile).await
 }
 
 /// Opens partitions that no journal has entries for.

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::future::LocalBoxFuture;
 use glommio::{CpuSet, LocalExecutorBuilder, Placement, PoolPlacement};
+use nix::time::ClockId;
 
 use super::{Beat, sleep, timer};
 use crate::Scheduler;
@@ -75,6 +76,11 @@ pub fn now_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
 }
 
+/// The time since the machine started. It goes on while the machine is suspended, as a lease must.
+pub fn uptime() -> Duration {
+    ClockId::CLOCK_BOOTTIME.now().expect("Linux has this clock").into()
+}
+
 pub struct ShardScheduler;
 
 impl Scheduler for ShardScheduler {
@@ -96,6 +102,10 @@ impl Scheduler for ShardScheduler {
 
     fn now_ms(&self) -> i64 {
         now_ms()
+    }
+
+    fn uptime(&self) -> Duration {
+        uptime()
     }
 
     fn secret(&self) -> u64 {

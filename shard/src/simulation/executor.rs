@@ -140,6 +140,10 @@ impl Scheduler for Executor {
         self.now.get().as_millis() as i64 + self.clock_step_ms.get()
     }
 
+    fn uptime(&self) -> Duration {
+        self.now.get()
+    }
+
     fn secret(&self) -> u64 {
         self.rng.borrow_mut().u64(..)
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
+use corelog_coordination::metadata::Removal;
 use corelog_wire::{PartitionId, TopicId};
 use futures_util::future::try_join_all;
 
@@ -48,6 +49,7 @@ pub async fn start(
             (volume, StoreConfig { shard, ..config.clone() })
         })
         .collect();
+    let deleted = &deleted.iter().map(|&topic| Removal::Topic(topic)).collect();
     let replays = shards.iter().map(|(volume, config)| replay_journals(volume, config, deleted));
     let replayed = try_join_all(replays).await?;
     let read_bound_bytes = replayed.iter().map(|replayed| replayed.read_bound_bytes).sum();

@@ -84,6 +84,12 @@ pub enum AppendError {
     BehindLog,
     #[error("the batch was cut from the log before it was replicated")]
     Truncated,
+    #[error("this node does not lead the partition")]
+    NotLeader,
+    #[error("fewer replicas are in sync than min.insync.replicas")]
+    NotEnoughReplicas,
+    #[error("the in-sync replicas fell below min.insync.replicas before the batch was replicated")]
+    NotEnoughReplicasAfterAppend,
     #[error(transparent)]
     Sequence(#[from] SequenceError),
 }
@@ -132,6 +138,16 @@ impl Store {
     /// Takes the batches' places in line at once, and sends one result for each, in order, when
     /// all are decided. After an error a batch may still be in the log, as after a lost reply.
     pub fn append(self: &Rc<Self>, appends: Vec<Append>, reply: oneshot::Sender<AppendResults>) {
+        self.append_if(appends, reply, |_| Ok(()));
+    }
+
+    /// [`Self::append`], for those that `check` passes.
+    pub(crate) fn append_if(
+        self: &Rc<Self>,
+        appends: Vec<Append>,
+        reply: oneshot::Sender<AppendResults>,
+        mut check: impl FnMut(&Append) -> Result<(), AppendError>,
+    ) {
         let results = RefCell::new(vec![Err(AppendError::Offline); appends.len()]);
         let answers = Rc::new(Answers { results, reply: Some(reply) });
         let now_ms = self.volume.scheduler.now_ms();
@@ -140,6 +156,10 @@ impl Store {
         let no_space = (!self.has_space_for(bytes, now_ms)).then_some(AppendError::DiskFull);
         for (slot, append) in appends.into_iter().enumerate() {
             let ticket = Ticket { answers: answers.clone(), slot };
+            if let Err(error) = check(&append) {
+                ticket.answer(Err(error));
+                continue;
+            }
             let Some(shared) = self.partition(append.partition) else {
                 ticket.answer(Err(AppendError::UnknownPartition));
                 continue;
@@ -149,6 +169,7 @@ impl Store {
             });
             let mut partition = shared.borrow_mut();
             if let Some(error) = partition.refusal().or(no_space) {
+                partition.note_refusal();
                 ticket.answer(Err(error));
                 continue;
             }
@@ -171,7 +192,7 @@ impl Store {
             let mut partition = partition.borrow_mut();
             let before = partition.bounds();
             partition.replicated = replicated;
-            partition.on_bounds_moved(before);
+            partition.answer_up_to_bounds(before);
         }
     }
 
@@ -220,9 +241,16 @@ impl Partition {
 
     fn admit(&mut self, append: Append, ticket: Ticket, now_ms: i64) {
         let (ack, flush_messages) = (append.ack, append.rules.flush_messages);
+        let is_copy = matches!(append.placement, Placement::AsGiven);
+        self.note_progress();
         let (end, appended) = match self.place(append, now_ms) {
             Ok(placed) => placed,
-            Err(error) => return ticket.answer(Err(error)),
+            Err(error) => {
+                if is_copy {
+                    self.note_refusal();
+                }
+                return ticket.answer(Err(error));
+            }
         };
         let bounds = self.bounds();
         let is_relaxed = ((end - bounds.durable_end).max(0) as u64) < flush_messages
@@ -258,6 +286,8 @@ impl Partition {
                 ));
             }
             (header.base_offset, header.leader_epoch) = (log_end, epoch);
+        } else if self.following.has_refused {
+            return Err(AppendError::BehindLog);
         }
         if header.base_offset < log_end || Some(header.leader_epoch) < self.log.epochs.latest() {
             return Err(AppendError::BehindLog);

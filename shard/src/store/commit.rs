@@ -85,6 +85,7 @@ impl Store {
                 Ok(()) => {
                     self.journal.borrow_mut().on_synced(write);
                     commits.iter().for_each(Commit::apply);
+                    self.tell_of_release();
                     self.wake_upkeep.notify_one();
                 }
                 Err(error) => {
@@ -143,12 +144,13 @@ impl Store {
     /// A frame with no entries seals the one before, passes over one that failed, or frees room.
     fn needs_empty_frame(&self) -> bool {
         let journal = self.journal.borrow();
-        let frees_room =
-            self.oldest_pin().unwrap_or(journal.head).ring_bytes > journal.tail.ring_bytes;
+        let oldest = self.oldest_pin().unwrap_or(journal.head);
+        let frees_room = oldest.ring_bytes > journal.tail.ring_bytes;
         let wanted = self.seal_wanted.get();
+        let is_awaited = self.awaiting_release.borrow().front().is_some_and(|it| it.0 < oldest.sequence);
         journal.synced + 1 < journal.head.sequence
             || (wanted && journal.is_unsealed())
-            || (frees_room && (wanted || !self.ready.borrow().is_empty()))
+            || (frees_room && (wanted || is_awaited || !self.ready.borrow().is_empty()))
     }
 
     fn stage(&self, shared: PartitionRef, due: Due, frame: &mut Frame, cuts: &mut Cuts) -> Commit {
@@ -211,7 +213,7 @@ impl Store {
     }
 
     /// Has all that is in the journal now checkpointed.
-    pub(super) fn start_draining(&self) {
+    pub(crate) fn start_draining(&self) {
         let head = self.journal.borrow().head.sequence;
         if self.drain_before.replace(head) != head {
             self.wake_commit.notify_one();

@@ -8,7 +8,9 @@ mod describe;
 mod manifest;
 mod partition;
 mod read;
+mod removal;
 mod repair;
+mod replica;
 mod reshape;
 mod retention;
 mod search;
@@ -21,10 +23,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use corelog_wire::{PartitionId, TopicId};
+use corelog_wire::PartitionId;
 use foldhash::fast::FixedState;
 use futures_lite::FutureExt;
-use tokio::sync::{Mutex, Notify, Semaphore};
+use tokio::sync::{Mutex, Notify, Semaphore, oneshot};
 use tracing::warn;
 
 pub use self::append::{
@@ -33,14 +35,15 @@ pub use self::append::{
 use self::cache::Caches;
 pub use self::compact::{Compacted, Compaction};
 pub use self::partition::{Bounds, Watch};
-use self::partition::{Health, Partition};
+use self::partition::Partition;
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
 use self::repair::Repairs;
+pub(crate) use self::replica::{Log, Memory};
+use self::replica::{Changes, Following};
 pub use self::retention::{DeleteError, Retention};
 pub use self::search::Found;
 use self::space::Space;
 use self::throttle::Throttle;
-use crate::disk::Change;
 use crate::journal::{Cursor, Journal};
 use crate::limits::{BLOCK_BYTES, CONCURRENT_WRITES, STOP_WITHIN};
 use crate::log::index::PageCache;
@@ -87,6 +90,9 @@ pub struct Store {
     /// stopping, or short of space. Later pins wait for their turn as usual.
     drain_before: Cell<u64>,
     seal_wanted: Cell<bool>,
+    /// Those who wait for the journal to let go of the frames up to a sequence, in its order.
+    awaiting_release: RefCell<VecDeque<(u64, oneshot::Sender<()>)>>,
+    changes: Rc<Changes>,
     write_slots: Semaphore,
     caches: Caches,
     pages: PageCache,
@@ -125,6 +131,8 @@ impl Store {
             pins: RefCell::default(),
             drain_before: Cell::new(0),
             seal_wanted: Cell::new(false),
+            awaiting_release: RefCell::default(),
+            changes: Rc::default(),
             write_slots: Semaphore::new(CONCURRENT_WRITES),
             caches: Caches::new(&config),
             pages: PageCache::default(),
@@ -162,32 +170,6 @@ impl Store {
         self.insert(id, Recovered::empty());
     }
 
-    /// Stops serving a topic at once, and returns a future that removes its files. The deletion
-    /// must be durable in the metadata, which is what keeps a replay from bringing it back.
-    pub fn delete(
-        self: &Rc<Self>,
-        topic: TopicId,
-        indexes: impl Iterator<Item = i32>,
-    ) -> impl Future<Output = Result<(), StorageError>> + 'static {
-        let remove = |index| self.partitions.borrow_mut().remove(&PartitionId { topic, index });
-        let partitions: Vec<_> = indexes.filter_map(remove).collect();
-        for partition in &partitions {
-            partition.borrow_mut().close(Health::Deleted);
-            self.unpin_all(partition);
-        }
-        let store = self.clone();
-        async move {
-            let volume = &store.volume;
-            for partition in partitions {
-                store.until(|| !partition.borrow().uses_files()).await;
-                let id = partition.borrow().id;
-                volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
-                volume.change(&volume.held(id), Change::RemoveFile).await?;
-            }
-            volume.change(&volume.topic(topic), Change::RemoveEmptyDirectory).await
-        }
-    }
-
     /// Empties the journal into the segments, for as long as a stop may take. Nothing depends on
     /// it: what is left is replayed by the next start.
     pub async fn drain(self: &Rc<Self>) {
@@ -207,7 +189,8 @@ impl Store {
     }
 
     fn insert(&self, id: PartitionId, recovered: Recovered) -> PartitionRef {
-        let partition = Rc::new(RefCell::new(Partition::new(id, recovered)));
+        let following = Following::new(self.changes.clone());
+        let partition = Rc::new(RefCell::new(Partition::new(id, recovered, following)));
         self.partitions.borrow_mut().insert(id, partition.clone());
         partition
     }

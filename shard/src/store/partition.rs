@@ -12,6 +12,7 @@ use tokio::sync::Mutex;
 
 use super::append::{Append, AppendError, Ticket, Waiter};
 use super::cache::Span;
+use super::replica::Following;
 use super::reshape::Reshape;
 use crate::journal::Cursor;
 use crate::log::files::OnDisk;
@@ -61,6 +62,7 @@ pub(super) struct Partition {
     pub durable: Mark,
     /// How far the other replicas have come, if there are any.
     pub replicated: Option<Offset>,
+    pub following: Following,
     pub queue: VecDeque<Queued>,
     pub awaiting_sync: VecDeque<Waiter>,
     pub awaiting_replicas: VecDeque<Waiter>,
@@ -93,7 +95,8 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(id: PartitionId, Recovered { log, last_block, on_disk }: Recovered) -> Partition {
+    pub fn new(id: PartitionId, recovered: Recovered, following: Following) -> Partition {
+        let Recovered { log, last_block, on_disk } = recovered;
         Partition {
             id,
             health: Health::Online,
@@ -103,6 +106,7 @@ impl Partition {
             durable: log.end(),
             log,
             replicated: None,
+            following,
             queue: VecDeque::new(),
             awaiting_sync: VecDeque::new(),
             awaiting_replicas: VecDeque::new(),
@@ -150,6 +154,11 @@ impl Partition {
 
     /// Answers the appends and wakes the readers that the bounds, once `before`, now allow.
     pub fn on_bounds_moved(&mut self, before: Bounds) {
+        self.note_progress();
+        self.answer_up_to_bounds(before);
+    }
+
+    pub fn answer_up_to_bounds(&mut self, before: Bounds) {
         let bounds = self.bounds();
         // Readers hear first, so that a fetch which follows an acknowledgement finds the record.
         if (bounds.log_start, bounds.high_watermark) != (before.log_start, before.high_watermark) {
@@ -189,6 +198,9 @@ impl Partition {
         for waiter in self.awaiting_sync.drain(..).chain(self.awaiting_replicas.drain(..)) {
             waiter.ticket.answer(Err(error));
         }
+        if !self.queue.is_empty() {
+            self.note_refusal();
+        }
         for queued in self.queue.drain(..) {
             match queued {
                 Queued::Append(_, ticket) => ticket.answer(Err(error)),
@@ -200,6 +212,7 @@ impl Partition {
     pub fn close(&mut self, health: Health) {
         self.health = health;
         self.refuse_waiting(self.refusal().expect("it is no longer online"));
+        self.note_change();
         self.wake_watchers();
     }
 

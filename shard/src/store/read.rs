@@ -1,5 +1,5 @@
 //! Finds the records that a reader asked for: in the tail, in a span read from disk, or as a range
-//! of a file to splice. Nothing at or above the high watermark is ever returned.
+//! of a file to splice. A client gets nothing at or above the high watermark.
 
 use std::cell::Cell;
 use std::path::PathBuf;
@@ -99,12 +99,22 @@ impl Store {
     /// The batches from the one that holds the offset. They come from one source, so there may be
     /// fewer than would fit.
     pub async fn read(self: &Rc<Self>, read: Read) -> Result<Records, ReadError> {
+        self.read_below(read, |bounds| bounds.high_watermark).await
+    }
+
+    /// [`Self::read`], as if the high watermark were at `ceiling`.
+    pub(super) async fn read_below(
+        self: &Rc<Self>,
+        read: Read,
+        ceiling: fn(Bounds) -> Offset,
+    ) -> Result<Records, ReadError> {
         self.requests.set(self.requests.get() + 1);
         loop {
             let shared = self.readable(read.partition)?;
             let (mut records, generation) = {
                 let partition = shared.borrow();
                 let bounds = partition.bounds();
+                let bounds = Bounds { high_watermark: ceiling(bounds), ..bounds };
                 if !(bounds.log_start..=bounds.log_end).contains(&read.offset) {
                     return Err(ReadError::OutOfRange);
                 }

@@ -120,7 +120,9 @@ impl Store {
         match recovery::load(&self.volume, id).await {
             _ if old.borrow().health == Health::Deleted => {}
             Ok(recovered) => {
-                self.insert(id, recovered).borrow_mut().replicated = old.borrow().replicated;
+                let new = self.insert(id, recovered);
+                new.borrow_mut().replicated = old.borrow().replicated;
+                new.borrow_mut().note_change();
                 info!("partition {id} has been recovered from disk and is online");
             }
             Err(error @ StorageError::Io { .. }) => {

@@ -153,9 +153,10 @@ impl Store {
         &self,
         shared: &PartitionRef,
         files: &mut PartitionFiles<'_>,
-        log: LogState,
+        mut log: LogState,
         last_block: &[u8],
     ) -> Result<LogState, StorageError> {
+        log.committed = shared.borrow().replicated.unwrap_or(log.committed).min(log.end().offset);
         files.on_disk.sequence = files.on_disk.sequence.max(shared.borrow().on_disk.sequence);
         let log = files.checkpoint(log, last_block).await?;
         shared.borrow_mut().on_disk = files.on_disk;
