@@ -25,6 +25,28 @@ pub const MAX_IDLE: Duration = Duration::from_secs(i32::MAX as u64);
 /// The most that `max.message.bytes` counts as. A batch must fit one frame between nodes.
 pub const MAX_MESSAGE_BYTES: usize = corelog_wire::limits::MAX_PEER_PAYLOAD_BYTES / 2;
 
+// Data links
+
+/// The links from peers that one shard takes: one from each shard of each peer, shared out.
+pub const MAX_DATA_LINKS: usize = 1024;
+
+/// A link's frames of up to this size are received together. Larger ones get their own buffers.
+pub const LINK_INBOX_BYTES: usize = 16 * KIB;
+
+/// A link on which bytes wait for this long is given up. TCP's own retries grow so far apart that
+/// it would stay silent long after the network had healed.
+pub const LINK_PATIENCE: Duration = Duration::from_secs(5);
+
+/// How long a peer may take to accept a data link, and again to answer its Hello.
+pub const DIAL_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The pause before a data link is tried again, doubling to the second figure.
+pub const DIAL_BACKOFF: (Duration, Duration) = (Duration::from_millis(20), Duration::from_secs(1));
+
+/// After this long, what a peer has not taken of a frame is copied. Its slices would keep whole
+/// requests and their memory, and a frozen follower would hold up producers.
+pub const LINK_COPY_AFTER: Duration = Duration::from_millis(50);
+
 // The host
 
 /// As many CPUs as an affinity mask can name.

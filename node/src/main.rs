@@ -8,6 +8,7 @@ mod control;
 mod groups;
 mod host;
 mod limits;
+mod replication;
 mod serve;
 mod server;
 mod settings;

@@ -128,9 +128,9 @@ fn hand_over(
     appends.into_shares().into_iter().map(|Share { owner, places, parts }| {
         let (reply, results) = oneshot::channel();
         if owner == shard.id {
-            shard.store.append(parts, reply);
+            shard.replicas.append(parts, reply);
         } else {
-            shard.mailboxes.send(owner, |owner| owner.store.append(parts, reply));
+            shard.mailboxes.send(owner, |owner| owner.replicas.append(parts, reply));
         }
         (places, results)
     })
@@ -308,7 +308,10 @@ fn error_code(error: AppendError, version: i16) -> ResponseError {
         AppendError::Offline
         | AppendError::DiskFull
         | AppendError::BehindLog
+        | AppendError::NotLeader
         | AppendError::Truncated => ResponseError::NotLeaderOrFollower,
+        AppendError::NotEnoughReplicas => ResponseError::NotEnoughReplicas,
+        AppendError::NotEnoughReplicasAfterAppend => ResponseError::NotEnoughReplicasAfterAppend,
         AppendError::LargerThanSegment => ResponseError::RecordListTooLarge,
         AppendError::Sequence(SequenceError::StaleEpoch { .. }) => {
             ResponseError::InvalidProducerEpoch

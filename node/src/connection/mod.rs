@@ -4,6 +4,7 @@
 //! syncs at once. Any other request runs alone, after those before it are answered, as in Kafka.
 
 mod frames;
+pub mod inbox;
 mod pipelined;
 mod response;
 

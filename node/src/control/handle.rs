@@ -5,9 +5,10 @@ use std::sync::atomic::AtomicU64;
 
 use corelog_coordination::control::{QuorumStatus, VoterChange};
 use corelog_coordination::metadata::{
-    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Reassign,
+    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Purge, Reassign,
     Recommission, Refusal, RemoveNode, TopicRef,
 };
+use corelog_shard::replication::Report;
 use corelog_wire::peer::Identity;
 use corelog_wire::{NodeId, ProducerId, TopicId};
 use futures_lite::future::block_on;
@@ -59,6 +60,14 @@ impl Control {
 
     pub fn controller(&self) -> Option<NodeId> {
         Some(self.identity.node)
+    }
+
+    /// A lone node has only removals to report. One that is dropped is made again by its next start.
+    pub fn report(&self, report: Report) {
+        if let Report::Removed(removals) = report {
+            let purge = Purge { node: self.identity.node, removals };
+            let _ = self.messages.try_send(Message::Run(Box::new(|it| drop(it.execute(purge)))));
+        }
     }
 
     pub async fn run<C: Forwarded>(&self, command: C) -> Result<C::Answer, Refusal> {

@@ -37,6 +37,18 @@ impl Budget {
     }
 }
 
+/// Bytes that keep their share of a [`Budget`] for as long as they live.
+pub struct Granted<T>(
+    pub T,
+    #[expect(dead_code, reason = "held for its drop")] pub OwnedSemaphorePermit,
+);
+
+impl<T: AsRef<[u8]>> AsRef<[u8]> for Granted<T> {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_ref()
+    }
+}
+
 /// Memory that is counted and never waited for: its users do with less when it is short.
 pub struct Gauge {
     held_bytes: Rc<Cell<usize>>,

@@ -42,7 +42,9 @@ async fn retain_for_ever(shard: Rc<Shard>) {
 
 async fn retain(shard: &Shard, id: PartitionId) {
     if let Some(settings) = settings_of(shard, id) {
-        shard.store.retain(id, settings.retention).await;
+        // A follower takes over its leader's log start, and only removes what lies below that.
+        let retention = shard.replicas.leads(id).map(|_| settings.retention);
+        shard.store.retain(id, retention.unwrap_or_default()).await;
     }
 }
 

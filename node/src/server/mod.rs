@@ -4,6 +4,7 @@ mod acceptor;
 pub mod budget;
 mod cleaning;
 mod plan;
+mod router;
 pub mod routes;
 mod shard;
 pub mod shards;
@@ -21,7 +22,7 @@ use tokio::sync::Barrier;
 use tracing::{info, warn};
 
 pub use self::plan::Plan;
-use self::routes::Router;
+use self::router::Router;
 pub use self::shard::Shard;
 use self::shard::{Launch, Recovery};
 use self::shards::Mailboxes;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use corelog_shard::disk::UringDisk;
+use corelog_shard::replication::{Replicas, Report};
 use corelog_shard::runtime::{self, Pipes, Ring, ShardScheduler, SpliceFiles};
 use corelog_shard::{StorageError, Store, StoreConfig, Volume, buffer, replay_journals};
 use corelog_wire::TopicId;
@@ -21,12 +22,15 @@ use crate::control::Control;
 use crate::groups::{self, Groups};
 use crate::host::DataDir;
 use crate::limits::{CHECKPOINT_READ_BYTES, RECOMPRESSED_BYTES};
+use crate::replication::{self, Links};
 use crate::settings::{Address, Settings};
 
 pub struct Shard {
     pub id: ShardId,
     pub context: Context,
     pub store: Rc<Store>,
+    pub replicas: Rc<Replicas>,
+    pub links: Links,
     pub groups: Groups,
     pub mailboxes: Mailboxes,
     routes: RefCell<Arc<Routes>>,
@@ -78,15 +82,20 @@ impl Shard {
         let disk = Box::new(UringDisk::new(ring.clone(), plan.files));
         let volume = Volume::new(launch.data_dir.path(), disk, Rc::new(ShardScheduler));
         let config = StoreConfig { shard: id.0, ..plan.store.clone() };
-        let replayed = replay_journals(&volume, &config, &launch.deleted).await.map_err(explain)?;
-        launch.replayed.wait().await;
+        let (settings, image) = (launch.settings.clone(), launch.routes.image.clone());
+        let removals: BTreeSet<_> = image.removals(settings.node_id).collect();
+        let replayed = replay_journals(&volume, &config, &removals).await.map_err(explain)?;
+        if launch.replayed.wait().await.is_leader() && !removals.is_empty() {
+            launch.control.report(Report::Removed(removals.into_iter().collect()));
+        }
 
         let owned = launch.routes.owned_by(id);
         let bound_bytes = replayed.read_bound_bytes + owned.len() as u64 * CHECKPOINT_READ_BYTES;
         let store = Store::open(volume.clone(), config, replayed, owned).await.map_err(explain)?;
-        let (settings, image) = (launch.settings.clone(), launch.routes.image.clone());
-        let shard = Shard {
+        let shard = Rc::new_cyclic(|shard| Shard {
             id,
+            replicas: replication::start(shard, &store, &launch.control, &settings, plan),
+            links: Links::new(plan.peer_bytes),
             context: Context::new(
                 settings,
                 launch.control.clone(),
@@ -106,8 +115,8 @@ impl Shard {
             splice_files: SpliceFiles::new(ring, plan.splice_files),
             decompressing: Mutex::new(()),
             is_stopping: Cell::new(false),
-        };
-        let shard = Rc::new(shard);
+        });
+        shard.adopt(&launch.routes);
         groups::follow_metadata(&shard);
         Ok((shard, Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
     }
@@ -125,7 +134,18 @@ impl Shard {
         runtime::blocking(work).await
     }
 
+    /// Has this shard's replicas follow `routes`, before any shard sends requests by them.
+    pub(super) fn adopt(&self, routes: &Routes) {
+        self.replicas.adopt(routes.image.clone(), |topic| {
+            let route = routes.by_id(topic.id.0).expect("every topic has a route");
+            (route.append_rules(), route.owned_by(self.id).collect())
+        });
+    }
+
     pub(super) fn set_routes(self: &Rc<Self>, routes: Arc<Routes>) {
+        if !routes.image.nodes().eq(self.context.image().nodes()) {
+            self.links.on_nodes_changed();
+        }
         self.context.set_image(routes.image.clone());
         self.routes.replace(routes);
         groups::follow_metadata(self);

@@ -50,7 +50,8 @@ pub async fn replay_journals(
         let (mut journal, entries) = scan::open(volume, &volume.journal(number)).await?;
         replayed.read_bound_bytes += 2 * journal.file_bytes() + config.replay_bytes;
         // What is held for a partition is whole, while the journal may have only the end of it.
-        let is_due = |id: PartitionId| !is_deleted(deleted, id) && !paths.contains(&volume.held(id));
+        let is_due =
+            |id: PartitionId| !is_deleted(deleted, id) && !paths.contains(&volume.held(id));
         let has_failed = Cell::new(false);
         stream::iter(entries.into_iter().filter(|&(id, _)| is_due(id)).map(Ok))
             .try_for_each_concurrent(CONCURRENT_RECOVERIES, async |(id, entries)| {
@@ -83,7 +84,8 @@ pub async fn replay_journals(
 }
 
 fn is_deleted(deleted: &BTreeSet<Removal>, id: PartitionId) -> bool {
-    let [first, last] = [PartitionEpoch(0), PartitionEpoch(i32::MAX)].map(|epoch| Removal::Replica(id, epoch));
+    let [first, last] =
+        [PartitionEpoch(0), PartitionEpoch(i32::MAX)].map(|epoch| Removal::Replica(id, epoch));
     deleted.contains(&Removal::Topic(id.topic)) || deleted.range(first..=last).next().is_some()
 }
 

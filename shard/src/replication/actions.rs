@@ -38,11 +38,15 @@ impl Replicas {
             Action::Stream(stream) => self.outbox(stream.to).push_stream(slot, stream),
             Action::Append(batches) => self.copy(slot, batches),
             Action::Truncate(offset) => {
-                info!("partition {id}: cutting the log at offset {offset}, to agree with its leader");
+                info!(
+                    "partition {id}: cutting the log at offset {offset}, to agree with its leader"
+                );
                 self.cut(slot, Cut::From(offset));
             }
             Action::RestartAt(offset) => {
-                info!("partition {id}: beginning again at offset {offset}, where its leader begins");
+                info!(
+                    "partition {id}: beginning again at offset {offset}, where its leader begins"
+                );
                 self.cut(slot, Cut::All(offset));
             }
             // It runs as a task of its own. If it fails, the next subscription asks again.
@@ -101,7 +105,11 @@ impl Replicas {
         });
     }
 
-    fn begin_cut(&self, slot: &Slot, cut: Cut) -> LocalBoxFuture<'static, Result<Bounds, AppendError>> {
+    fn begin_cut(
+        &self,
+        slot: &Slot,
+        cut: Cut,
+    ) -> LocalBoxFuture<'static, Result<Bounds, AppendError>> {
         match cut {
             Cut::From(offset) => self.store.truncate(slot.id, offset).boxed_local(),
             Cut::All(start) => self.store.restart_at(slot.id, start).boxed_local(),

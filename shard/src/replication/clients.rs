@@ -21,11 +21,20 @@ impl Replicas {
         self.store.append_if(appends, reply, |append| self.check_append(append, now, lease));
     }
 
-    fn check_append(&self, append: &Append, now: Duration, lease: Duration) -> Result<(), AppendError> {
+    fn check_append(
+        &self,
+        append: &Append,
+        now: Duration,
+        lease: Duration,
+    ) -> Result<(), AppendError> {
         let slots = self.slots.borrow();
         let Some(slot) = slots.get(&append.partition) else {
             let is_known = self.image.borrow().partition(append.partition).is_some();
-            return Err(if is_known { AppendError::NotLeader } else { AppendError::UnknownPartition });
+            return Err(if is_known {
+                AppendError::NotLeader
+            } else {
+                AppendError::UnknownPartition
+            });
         };
         let acks = if append.ack == Ack::Replicated { Acks::All } else { Acks::Leader };
         let replica = slot.replica.borrow();
@@ -42,7 +51,11 @@ impl Replicas {
     }
 
     /// For a request that only the leader answers.
-    pub fn check_leader(&self, id: PartitionId, believed: Option<LeaderEpoch>) -> Result<(), ResponseError> {
+    pub fn check_leader(
+        &self,
+        id: PartitionId,
+        believed: Option<LeaderEpoch>,
+    ) -> Result<(), ResponseError> {
         self.ask(id, |replica, _| replica.check_leader(self.now(), self.host.lease(), believed))?
     }
 
@@ -61,7 +74,11 @@ impl Replicas {
     }
 
     /// Passes once the high watermark is no less than any that an earlier leader gave out.
-    pub fn check_offsets(&self, id: PartitionId, believed: Option<LeaderEpoch>) -> Result<(), ResponseError> {
+    pub fn check_offsets(
+        &self,
+        id: PartitionId,
+        believed: Option<LeaderEpoch>,
+    ) -> Result<(), ResponseError> {
         let (now, lease) = (self.now(), self.host.lease());
         self.ask(id, |replica, _| replica.check_offsets(now, lease, believed))?.map(drop)
     }
@@ -89,7 +106,11 @@ impl Replicas {
         self.ask(id, |replica, _| replica.compaction_floor()).unwrap_or(Offset(0))
     }
 
-    fn ask<T>(&self, id: PartitionId, ask: impl FnOnce(&Replica, &Log) -> T) -> Result<T, ResponseError> {
+    fn ask<T>(
+        &self,
+        id: PartitionId,
+        ask: impl FnOnce(&Replica, &Log) -> T,
+    ) -> Result<T, ResponseError> {
         let slots = self.slots.borrow();
         let replica = slots.get(&id).map(|slot| slot.replica.borrow());
         let replica = replica.as_ref().and_then(|replica| replica.as_ref());

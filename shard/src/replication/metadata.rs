@@ -29,7 +29,8 @@ impl Replicas {
                 due.extend(ids.into_iter().map(|id| (id, rules)));
             }
         }
-        let being_removed: BTreeSet<_> = dropped_replicas(image.removals(self.config.node)).collect();
+        let being_removed: BTreeSet<_> =
+            dropped_replicas(image.removals(self.config.node)).collect();
         let have_nodes_changed = !image.nodes().eq(earlier.nodes());
         for (id, rules) in due {
             let is_here = |partition: &&Partition| partition.replicas.contains(&self.config.node);
@@ -169,9 +170,14 @@ impl Replicas {
         let (me, epoch) = (self.config.node, partition.leader_epoch);
         let was_open = slot.replica.borrow().is_some();
         self.close(slot);
-        let could_serve = |&node: &_| node != me && partition.is_complete_on(node) && image.is_active(node);
-        let is_in_the_way = partition.in_sync.contains(&me) && partition.replicas.iter().any(could_serve);
-        if !is_sole && (was_open || is_in_the_way) && slot.resigned_in.replace(Some(epoch)) < Some(epoch) {
+        let could_serve =
+            |&node: &_| node != me && partition.is_complete_on(node) && image.is_active(node);
+        let is_in_the_way =
+            partition.in_sync.contains(&me) && partition.replicas.iter().any(could_serve);
+        if !is_sole
+            && (was_open || is_in_the_way)
+            && slot.resigned_in.replace(Some(epoch)) < Some(epoch)
+        {
             self.resignations.borrow_mut().push((slot.id, epoch));
         }
     }

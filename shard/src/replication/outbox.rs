@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
+use corelog_coordination::metadata::Node;
 use corelog_coordination::replica::{Link, Pace, Stream};
 use corelog_wire::NodeId;
 use corelog_wire::limits::MAX_DATA_MESSAGES;
@@ -120,6 +121,11 @@ impl Replicas {
         self.send_reports();
     }
 
+    /// A peer's registration, by the image that the replicas follow.
+    pub fn node(&self, peer: NodeId) -> Option<Node> {
+        self.image.borrow().node(peer).cloned()
+    }
+
     /// For a node that has left the cluster.
     pub fn forget_peer(&self, peer: NodeId) {
         self.outboxes.borrow_mut().remove(&peer);
@@ -156,7 +162,8 @@ impl Replicas {
 
     /// Returns when to look again, if a read is held back by its rate.
     fn start_disk_reads(self: &Rc<Self>, outbox: &Rc<Outbox>, now: Duration) -> Option<Duration> {
-        while outbox.disk_reads.get() < PEER_DISK_READS && outbox.bytes.get() < 2 * PEER_FRAME_BYTES {
+        while outbox.disk_reads.get() < PEER_DISK_READS && outbox.bytes.get() < 2 * PEER_FRAME_BYTES
+        {
             let (slot, stream) = match next(&outbox.from_disk) {
                 Some(live) => live,
                 None if outbox.paced.borrow().is_empty() => break,
@@ -182,7 +189,13 @@ impl Replicas {
         outbox.wake.notify_one();
     }
 
-    fn on_streamed(self: &Rc<Self>, slot: &Rc<Slot>, now: Duration, stream: Stream, batches: Option<Batches>) {
+    fn on_streamed(
+        self: &Rc<Self>,
+        slot: &Rc<Slot>,
+        now: Duration,
+        stream: Stream,
+        batches: Option<Batches>,
+    ) {
         self.drive(slot, now, |replica, Turn { now, log, actions }| {
             replica.on_streamed(now, log, stream, batches, actions);
         });

@@ -64,9 +64,13 @@ impl Replicas {
     fn tick(self: &Rc<Self>, id: PartitionId, now: Duration) {
         let Some(slot) = self.slot(id) else { return };
         slot.timer.set(None);
-        self.drive(&slot, now, |replica, Turn { now, log, actions }| replica.tick(now, log, actions));
+        self.drive(&slot, now, |replica, Turn { now, log, actions }| {
+            replica.tick(now, log, actions)
+        });
         // A leader that is cut off hears of no successor, and its clients should go and find one.
-        if slot.leads.get().is_some() && now.saturating_sub(self.host.lease()) > self.config.settings.retry {
+        if slot.leads.get().is_some()
+            && now.saturating_sub(self.host.lease()) > self.config.settings.retry
+        {
             self.store.fail_unreplicated(id, AppendError::NotLeader);
         }
     }

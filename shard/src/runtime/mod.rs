@@ -10,7 +10,8 @@ mod timer;
 
 pub use beat::Beat;
 pub use executor::{
-    SHARD_DESCRIPTORS, ShardScheduler, blocking, now_ms, spawn, start_shard, uptime, yield_if_needed,
+    SHARD_DESCRIPTORS, ShardScheduler, blocking, now_ms, spawn, start_shard, uptime,
+    yield_if_needed,
 };
 pub use ring::Ring;
 pub use socket::Socket;

@@ -147,7 +147,8 @@ impl Store {
         let oldest = self.oldest_pin().unwrap_or(journal.head);
         let frees_room = oldest.ring_bytes > journal.tail.ring_bytes;
         let wanted = self.seal_wanted.get();
-        let is_awaited = self.awaiting_release.borrow().front().is_some_and(|it| it.0 < oldest.sequence);
+        let is_awaited =
+            self.awaiting_release.borrow().front().is_some_and(|it| it.0 < oldest.sequence);
         journal.synced + 1 < journal.head.sequence
             || (wanted && journal.is_unsealed())
             || (frees_room && (wanted || is_awaited || !self.ready.borrow().is_empty()))

@@ -34,12 +34,12 @@ pub use self::append::{
 };
 use self::cache::Caches;
 pub use self::compact::{Compacted, Compaction};
-pub use self::partition::{Bounds, Watch};
 use self::partition::Partition;
+pub use self::partition::{Bounds, Watch};
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
 use self::repair::Repairs;
-pub(crate) use self::replica::{Log, Memory};
 use self::replica::{Changes, Following};
+pub(crate) use self::replica::{Log, Memory};
 pub use self::retention::{DeleteError, Retention};
 pub use self::search::Found;
 use self::space::Space;

@@ -176,7 +176,9 @@ impl Store {
         }
         for queued in mem::take(&mut partition.queue) {
             match queued {
-                Queued::Append(append, ticket) if matches!(append.placement, Placement::Next(_)) => {
+                Queued::Append(append, ticket)
+                    if matches!(append.placement, Placement::Next(_)) =>
+                {
                     ticket.answer(Err(AppendError::NotLeader));
                     partition.note_change();
                 }
@@ -188,7 +190,12 @@ impl Store {
     }
 
     /// The batches from the first that ends after `offset`, and that one even if it is too large.
-    pub(crate) fn stream_from_memory(&self, id: PartitionId, offset: Offset, max_bytes: usize) -> Memory {
+    pub(crate) fn stream_from_memory(
+        &self,
+        id: PartitionId,
+        offset: Offset,
+        max_bytes: usize,
+    ) -> Memory {
         let Ok(shared) = self.readable(id) else { return Memory::Has(None) };
         let partition = shared.borrow();
         let (tail, mut pieces, mut end) = (&partition.tail, Vec::new(), offset);

@@ -1,0 +1,115 @@
+//! Receives a peer's frames, and hands each message to the shard that owns its partition.
+
+use std::convert::Infallible;
+use std::net::TcpStream;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use bytes::Bytes;
+use corelog_shard::buffer::Buffer;
+use corelog_shard::runtime::{self, Socket};
+use corelog_wire::NodeId;
+use corelog_wire::peer::{DataFrame, PREFIX_BYTES, PeerFrame, ReplicationMessage};
+use futures_lite::FutureExt;
+use tracing::warn;
+
+use super::LinkError;
+use super::dial::watch_over;
+use crate::connection::inbox::Inbox;
+use crate::limits::{LARGE_FRAME_BYTES, LINK_INBOX_BYTES, LINK_PATIENCE, MAX_DATA_LINKS};
+use crate::server::Shard;
+use crate::server::budget::Granted;
+use crate::server::shards::{Mailboxes, ShardId};
+
+/// Gives a link whose Hellos have been exchanged to the next shard in turn.
+pub fn accept(mailboxes: &Mailboxes, stream: TcpStream, peer: NodeId) {
+    static ACCEPTED: AtomicUsize = AtomicUsize::new(0);
+    let turn = ACCEPTED.fetch_add(1, Ordering::Relaxed) % mailboxes.ids().count();
+    mailboxes.send(ShardId(turn), move |shard| {
+        let (shard, accepted) = (shard.clone(), &shard.links.accepted);
+        if accepted.get() == MAX_DATA_LINKS {
+            return warn!(
+                "a data link from node {peer} is refused: a shard takes {MAX_DATA_LINKS}"
+            );
+        }
+        accepted.set(accepted.get() + 1);
+        runtime::spawn(async move {
+            // The loss of a peer is reported by the links that lead to it.
+            if let Err(LinkError::Frame(error)) = serve(&shard, stream, peer).await {
+                warn!("the data link from node {peer} is closed: {error}");
+            }
+            shard.links.accepted.set(shard.links.accepted.get() - 1);
+        });
+    });
+}
+
+async fn serve(
+    shard: &Rc<Shard>,
+    stream: TcpStream,
+    peer: NodeId,
+) -> Result<Infallible, LinkError> {
+    watch_over(&stream)?;
+    let socket = Socket::new(stream)?;
+    let mut frames = Frames { shard, inbox: Inbox::new(&socket, LINK_INBOX_BYTES) };
+    loop {
+        let frame = DataFrame::decode(&frames.next().await?)?;
+        deliver(shard, peer, frame.messages);
+        runtime::yield_if_needed().await;
+    }
+}
+
+fn deliver(shard: &Shard, peer: NodeId, messages: Vec<ReplicationMessage>) {
+    let routes = shard.routes();
+    let mut shares: Vec<_> = shard.mailboxes.ids().map(|owner| (owner, Vec::new())).collect();
+    for message in messages {
+        // This node may not have heard of the partition yet. It subscribes or invites when it has.
+        if let Some(owner) = routes.owner_of(message.partition) {
+            shares[owner.0].1.push(message);
+        }
+    }
+    for (owner, messages) in shares.into_iter().filter(|(_, messages)| !messages.is_empty()) {
+        if owner == shard.id {
+            shard.replicas.receive(peer, messages);
+        } else {
+            shard.mailboxes.send(owner, move |owner| owner.replicas.receive(peer, messages));
+        }
+    }
+}
+
+struct Frames<'a> {
+    shard: &'a Shard,
+    inbox: Inbox<'a>,
+}
+
+impl Frames<'_> {
+    async fn next(&mut self) -> Result<Bytes, LinkError> {
+        self.inbox.fill(PREFIX_BYTES).await?;
+        let prefix = self.inbox.unread().first_chunk().expect("it has been filled");
+        let (len, budget) = (DataFrame::frame_bytes(prefix)?, &self.shard.links.frames);
+        if len <= LINK_INBOX_BYTES {
+            self.inbox.fill(len).await?;
+            let grant = budget.take(len).await;
+            return Ok(Bytes::from_owner(Granted(self.inbox.take(len).to_vec(), grant)));
+        }
+        let grant = budget.take(Buffer::capacity_for(len)).await;
+        let mut buffer = Buffer::with_capacity(len);
+        buffer.extend(self.inbox.take_all());
+        while buffer.filled() < len {
+            let wanted = (len - buffer.filled()).min(LARGE_FRAME_BYTES);
+            let received = Inbox::receive(self.inbox.socket, &mut buffer.unfilled()[..wanted])?;
+            buffer.advance(received);
+            if received == wanted {
+                runtime::yield_if_needed().await;
+                continue;
+            }
+            let is_stalled = async {
+                runtime::sleep(LINK_PATIENCE).await;
+                Err(LinkError::Stalled)
+            };
+            async { Ok(self.inbox.socket.readable(wanted - received).await?) }
+                .or(is_stalled)
+                .await?;
+        }
+        Ok(Bytes::from_owner(Granted(buffer, grant)))
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps a shard's link to one peer open, and sends it what the replicas have for that peer.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io::IoSlice;
+use std::rc::Rc;
+
+use bytes::{Buf, Bytes};
+use corelog_coordination::replica::Link;
+use corelog_shard::runtime::{self, Socket};
+use corelog_wire::NodeId;
+use corelog_wire::peer::PeerFrame;
+use futures_lite::FutureExt;
+use tracing::{info, warn};
+
+use super::LinkError;
+use super::dial::dial;
+use crate::connection::inbox::Ended;
+use crate::limits::{DIAL_BACKOFF, LINK_COPY_AFTER, LINK_PATIENCE, MAX_SEND_SLICES};
+use crate::server::Shard;
+
+/// Ends when the peer has left the cluster.
+pub(super) async fn keep_link(shard: Rc<Shard>, peer: NodeId) {
+    let (mut pause, mut is_reported) = (DIAL_BACKOFF.0, false);
+    while let Some(node) = shard.replicas.node(peer) {
+        let nodes_changed = shard.links.nodes_changed.notified();
+        let (address, began) = (node.peer_address.clone(), runtime::uptime());
+        let Err(error): Result<Infallible, LinkError> = async {
+            let socket = Socket::new(dial(shard.context.control.identity(), node).await?)?;
+            if std::mem::take(&mut is_reported) {
+                info!("the data link to node {peer} is open again");
+            }
+            shard.replicas.on_link(peer, Link::Opened);
+            send_for_ever(&shard, peer, &socket).or(closing(&socket)).await
+        }
+        .await;
+        shard.replicas.on_link(peer, Link::Lost);
+        if !std::mem::replace(&mut is_reported, true) {
+            warn!("the data link to node {peer} at {address} is down: {error}");
+        }
+        if runtime::uptime() - began > DIAL_BACKOFF.1 {
+            pause = DIAL_BACKOFF.0;
+        }
+        runtime::sleep(pause).or(nodes_changed).await;
+        pause = DIAL_BACKOFF.1.min(2 * pause);
+    }
+    shard.replicas.forget_peer(peer);
+}
+
+/// The peer sends nothing, so whatever there is to read is the link's end.
+async fn closing(socket: &Socket) -> Result<Infallible, LinkError> {
+    while socket.has_ended()?.is_none() {
+        socket.readable(1).await?;
+    }
+    Err(Ended::Closed.into())
+}
+
+async fn send_for_ever(
+    shard: &Shard,
+    peer: NodeId,
+    socket: &Socket,
+) -> Result<Infallible, LinkError> {
+    loop {
+        let pieces = shard.replicas.outgoing(peer).await.encode()?;
+        send(socket, pieces.into()).await?;
+        runtime::yield_if_needed().await;
+    }
+}
+
+async fn send(socket: &Socket, mut pieces: VecDeque<Bytes>) -> Result<(), LinkError> {
+    let (began, mut is_copied) = (runtime::uptime(), false);
+    while !pieces.is_empty() {
+        let slices: Vec<_> =
+            pieces.iter().take(MAX_SEND_SLICES).map(|it| IoSlice::new(it)).collect();
+        if let Some(mut sent) = socket.send(&slices)? {
+            while pieces.front().is_some_and(|first| first.len() <= sent) {
+                sent -= pieces.pop_front().expect("just seen").len();
+            }
+            pieces.iter_mut().take(1).for_each(|first| first.advance(sent));
+            continue;
+        }
+        if !is_copied && runtime::uptime() - began >= LINK_COPY_AFTER {
+            (pieces, is_copied) = ([pieces.make_contiguous().concat().into()].into(), true);
+        }
+        let pause = async {
+            runtime::sleep(if is_copied { LINK_PATIENCE } else { LINK_COPY_AFTER }).await;
+            Ok(())
+        };
+        socket.writable().or(pause).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Turns each new image into routes, and hands them to the shards.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use corelog_coordination::metadata::{Image, Removal, Topic, TopicChange};
+use corelog_shard::replication::{News, Report};
+use corelog_shard::runtime;
+use futures_lite::future::block_on;
+use futures_util::future::join_all;
+use tracing::warn;
+
+use super::routes::{Route, Routes};
+use super::shards::{Mailboxes, ShardId};
+use crate::settings::Settings;
+
+pub(super) struct Router {
+    settings: Arc<Settings>,
+    mailboxes: Mailboxes,
+    routes: Routes,
+    replicas_by_shard: Vec<usize>,
+    /// What the last image listed. The shards are at work on it, or have done it.
+    removals: BTreeSet<Removal>,
+}
+
+impl Router {
+    pub fn new(settings: Arc<Settings>, mailboxes: Mailboxes, image: Arc<Image>) -> Router {
+        let replicas_by_shard = mailboxes.ids().map(|_| 0).collect();
+        let routes = Routes { image: image.clone(), by_id: imbl::OrdMap::new() };
+        let removals = image.removals(settings.node_id).collect();
+        let mut router = Router { settings, mailboxes, routes, replicas_by_shard, removals };
+        image.topics().for_each(|topic| router.place(topic));
+        router
+    }
+
+    pub fn routes(&self) -> Arc<Routes> {
+        Arc::new(self.routes.clone())
+    }
+
+    /// Returns once every shard serves by `image`.
+    pub fn publish(&mut self, image: Arc<Image>) {
+        let earlier = std::mem::replace(&mut self.routes.image, image.clone());
+        self.remove_what_is_new(&image);
+        for change in image.changes_since(&earlier) {
+            match change {
+                TopicChange::Created(topic) | TopicChange::Changed(topic) => self.place(topic),
+                TopicChange::Deleted(topic) => {
+                    let route = self.routes.by_id.remove(&topic.id).expect("it had a route");
+                    route.owners.iter().flatten().for_each(|it| self.replicas_by_shard[it.0] -= 1);
+                }
+            }
+        }
+        let routes = self.routes();
+        // Owners hear first, so no request that was routed by the new image finds them unready.
+        for id in self.mailboxes.ids() {
+            let routes = routes.clone();
+            self.mailboxes.send(id, move |shard| shard.adopt(&routes));
+        }
+        let serve = |id| {
+            let routes = routes.clone();
+            self.mailboxes.call(id, async move |shard| shard.set_routes(routes))
+        };
+        block_on(join_all(self.mailboxes.ids().map(serve)));
+    }
+
+    pub fn tell(&self, news: News) {
+        let news = Arc::new(news);
+        for id in self.mailboxes.ids() {
+            let news = news.clone();
+            self.mailboxes.send(id, move |shard| shard.replicas.hear(&news));
+        }
+    }
+
+    /// Makes the topic's route. Replicas without an owner are dealt round the shards, those with
+    /// the fewest first. The ones that this node is meant to lead are dealt before the others, so
+    /// that they are spread evenly too.
+    fn place(&mut self, topic: &Arc<Topic>) {
+        let node = self.settings.node_id;
+        let earlier = self.routes.by_id.get(&topic.id);
+        let mut owners = earlier.map_or(Vec::new(), |route| route.owners.clone());
+        owners.resize(topic.partitions.len(), None);
+        let mut new = Vec::new();
+        for (at, (owner, partition)) in owners.iter_mut().zip(&topic.partitions).enumerate() {
+            match (partition.replicas.contains(&node), *owner) {
+                (true, None) => new.push(at),
+                (false, Some(shard)) => {
+                    self.replicas_by_shard[shard.0] -= 1;
+                    *owner = None;
+                }
+                _ => {}
+            }
+        }
+        new.sort_by_key(|&at| topic.partitions[at].replicas[0] != node);
+        let mut shards: Vec<_> = self.mailboxes.ids().collect();
+        shards.sort_by_key(|shard| self.replicas_by_shard[shard.0]);
+        for (at, shard) in new.into_iter().zip(shards.into_iter().cycle()) {
+            self.replicas_by_shard[shard.0] += 1;
+            owners[at] = Some(shard);
+        }
+        let settings = self.settings.topic(&topic.settings);
+        let route = Route { topic: topic.clone(), settings, owners };
+        self.routes.by_id.insert(topic.id, Arc::new(route));
+    }
+
+    /// Every shard removes its part, and the controller is told once all have.
+    fn remove_what_is_new(&mut self, image: &Image) {
+        let listed: BTreeSet<_> = image.removals(self.settings.node_id).collect();
+        let new = Arc::new(&listed - &self.removals);
+        self.removals = listed;
+        if new.is_empty() {
+            return;
+        }
+        let remove = |id| {
+            let new = new.clone();
+            self.mailboxes.call(id, move |shard| shard.replicas.remove(&new))
+        };
+        let removed: Vec<_> = self.mailboxes.ids().map(remove).collect();
+        self.mailboxes.send(ShardId(0), |shard| {
+            let control = shard.context.control.clone();
+            runtime::spawn(async move {
+                match join_all(removed).await.into_iter().collect() {
+                    Ok(()) => control.report(Report::Removed(new.iter().copied().collect())),
+                    Err(error) => warn!("files that are to go stay until the next start: {error}"),
+                }
+            });
+        });
+    }
+}
