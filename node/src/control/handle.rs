@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 
 use corelog_coordination::control::{QuorumStatus, VoterChange};
 use corelog_coordination::metadata::{
-    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Purge, Reassign,
-    Recommission, Refusal, RemoveNode, TopicRef,
+    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Purge,
+    Reassign, Recommission, Refusal, RemoveNode, TopicRef,
 };
 use corelog_shard::replication::Report;
 use corelog_wire::peer::Identity;
