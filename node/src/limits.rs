@@ -147,6 +147,11 @@ pub const FETCH_RESPONSE_BYTES: (usize, usize) = (256 * KIB, 16 * MIB);
 /// What a partition of a fetch is counted as, against the shard's memory for sessions.
 pub const SESSION_PARTITION_BYTES: usize = 256;
 
+/// The pause between two looks at a replica for which something rare waits, doubling to the second
+/// figure: a deletion of records, or a coordinator that cannot load or answer yet.
+pub const REPLICA_POLL_BACKOFF: (Duration, Duration) =
+    (Duration::from_millis(1), Duration::from_millis(50));
+
 // Groups
 
 /// The least that a partition takes in an offset commit. A commit is counted by its size.
@@ -171,6 +176,13 @@ pub const GROUP_LOAD_READ_BYTES: usize = MIB;
 /// Requests wait this long for a load before they are refused. Most loads end sooner than a client
 /// would retry.
 pub const GROUP_LOAD_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A coordinator whose lease has run out keeps its state, and lets requests wait, for this long.
+/// So a late renewal costs no load.
+pub const GROUP_LEASE_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long a coordinator's write may wait for its replicas: Kafka's `offsets.commit.timeout.ms`.
+pub const GROUP_WRITE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The pause before a coordinator that failed is loaded again, doubling to the second figure.
 pub const GROUP_RELOAD_BACKOFF: (Duration, Duration) =

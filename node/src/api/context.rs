@@ -2,8 +2,11 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use corelog_coordination::metadata::Image;
+use corelog_shard::runtime;
 
 use crate::control::Control;
 use crate::settings::{Address, Settings};
@@ -13,6 +16,7 @@ pub struct Context {
     pub control: Control,
     pub advertised: Address,
     image: RefCell<Arc<Image>>,
+    lease: Arc<AtomicU64>,
 }
 
 impl Context {
@@ -22,7 +26,13 @@ impl Context {
         advertised: Address,
         image: Arc<Image>,
     ) -> Context {
-        Context { settings, control, advertised, image: RefCell::new(image) }
+        let lease = control.lease();
+        Context { settings, control, advertised, image: RefCell::new(image), lease }
+    }
+
+    /// Zero while the node is cut off from the controller. Others may then lead in its place.
+    pub fn lease_left(&self) -> Duration {
+        Duration::from_micros(self.lease.load(Ordering::Acquire)).saturating_sub(runtime::uptime())
     }
 
     pub fn image(&self) -> Arc<Image> {

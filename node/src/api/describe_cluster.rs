@@ -2,10 +2,10 @@
 
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
-use kafka_protocol::messages::{BrokerId, DescribeClusterRequest, DescribeClusterResponse};
+use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
 use super::context::Context;
-use super::operations;
+use super::{brokers, operations};
 
 const BROKER_ENDPOINTS: i8 = 1;
 const CONTROLLER_ENDPOINTS: i8 = 2;
@@ -24,16 +24,21 @@ pub async fn handle(
             .with_error_code(error.code())
             .with_error_message(Some("This listener describes only broker endpoints.".into()));
     }
-    let node_id = BrokerId(context.settings.node_id.0);
-    let node = DescribeClusterBroker::default()
-        .with_broker_id(node_id)
-        .with_host(context.advertised.host.clone().into())
-        .with_port(context.advertised.port.into())
-        .with_rack(context.settings.rack.clone().map(Into::into));
+    let image = context.image();
+    let shown =
+        brokers::all(&image).filter(|broker| request.include_fenced_brokers || !broker.is_fenced);
+    let rows = shown.map(|broker| {
+        DescribeClusterBroker::default()
+            .with_broker_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+            .with_is_fenced(broker.is_fenced)
+    });
     let mut response = DescribeClusterResponse::default()
-        .with_cluster_id(context.image().cluster_id().to_owned().into())
-        .with_controller_id(node_id)
-        .with_brokers(vec![node]);
+        .with_cluster_id(image.cluster_id().to_owned().into())
+        .with_controller_id(brokers::controller(context, &image))
+        .with_brokers(rows.collect());
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = operations::ON_CLUSTER;
     }

@@ -2,19 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use corelog_coordination::metadata::{Partition, Topic, check_topic_name, is_reserved_topic_name};
-use corelog_wire::{NodeId, PartitionId};
+use corelog_coordination::metadata::{
+    Image, Partition, Topic, check_topic_name, is_reserved_topic_name,
+};
+use corelog_wire::PartitionId;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as PartitionRow,
     DescribeTopicPartitionsResponseTopic as TopicRow,
 };
 use kafka_protocol::messages::{
-    BrokerId, DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
+    DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
 use super::context::Context;
-use super::operations;
+use super::{brokers, operations};
 
 pub async fn handle(
     context: &Context,
@@ -52,7 +54,7 @@ pub async fn handle(
             response.topics.push(row.with_error_code(error.code()));
             continue;
         };
-        let row = describe(row, topic, start, room);
+        let row = describe(row, &image, topic, start, room);
         let end = start + row.partitions.len();
         room -= row.partitions.len();
         response.topics.push(row);
@@ -72,16 +74,16 @@ fn cursor_at(name: &str, index: usize) -> Cursor {
     Cursor::default().with_topic_name(name).with_partition_index(index as i32)
 }
 
-fn describe(row: TopicRow, topic: &Topic, start: usize, room: usize) -> TopicRow {
-    let brokers = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
+fn describe(row: TopicRow, image: &Image, topic: &Topic, start: usize, room: usize) -> TopicRow {
     let partition = |(id, partition): (PartitionId, &Partition)| {
         PartitionRow::default()
             .with_partition_index(id.index)
-            .with_leader_id(BrokerId(partition.leader.map_or(-1, |leader| leader.0)))
+            .with_leader_id(brokers::id_or_none(partition.leader))
             .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(brokers(&partition.replicas))
-            .with_isr_nodes(brokers(&partition.in_sync))
-            .with_eligible_leader_replicas(Some(brokers(&partition.eligible)))
+            .with_replica_nodes(brokers::ids(&partition.replicas))
+            .with_isr_nodes(brokers::ids(&partition.in_sync))
+            .with_offline_replicas(brokers::offline(image, partition))
+            .with_eligible_leader_replicas(Some(brokers::ids(&partition.eligible)))
             .with_last_known_elr(Some(Vec::new()))
     };
     let partitions = topic.identified().skip(start).take(room);

@@ -1,10 +1,16 @@
-//! FindCoordinator, v0 to v6. The first that asks for a group makes `__consumer_offsets`.
+//! FindCoordinator, v0 to v6: the leader of the group's partition of `__consumer_offsets`. The first
+//! that asks for a group makes that topic.
 
-use corelog_coordination::metadata::Refusal;
+use std::sync::Arc;
+
+use corelog_coordination::groups::partition_for;
+use corelog_coordination::metadata::{Image, Refusal, Topic};
+use corelog_shard::runtime;
 use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRequest, UnsupportedVersion};
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
-use kafka_protocol::messages::{BrokerId, FindCoordinatorRequest, FindCoordinatorResponse};
+use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
+use super::brokers::{self, Broker};
 use super::context::Context;
 use crate::groups;
 
@@ -21,22 +27,28 @@ pub async fn handle(
     version: i16,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    let found = match prepare(context, version, request.key_type).await {
-        Ok(()) => Coordinator::default()
-            .with_node_id(BrokerId(context.settings.node_id.0))
-            .with_host(context.advertised.host.clone().into())
-            .with_port(context.advertised.port.into()),
+    let topic = prepare(context, version, request.key_type).await;
+    let image = context.image();
+    let find = |group: &str| match topic.clone().and_then(|topic| leader(&image, &topic, group)) {
+        Ok(broker) => Coordinator::default()
+            .with_node_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port),
         Err(refusal) => Coordinator::default()
-            .with_node_id(BrokerId(-1))
+            .with_node_id(brokers::id_or_none(None))
             .with_port(-1)
             .with_error_code(refusal.error.code())
             .with_error_message(Some(refusal.message.into())),
     };
-    let response = FindCoordinatorResponse::default();
+    let mut response = FindCoordinatorResponse::default();
     if version >= KEYS_SINCE {
-        let rows = request.coordinator_keys.into_iter().map(|key| found.clone().with_key(key));
-        return response.with_coordinators(rows.collect());
+        for key in request.coordinator_keys {
+            response.coordinators.push(find(&key).with_key(key));
+            runtime::yield_if_needed().await;
+        }
+        return response;
     }
+    let found = find(&request.key);
     response
         .with_error_code(found.error_code)
         .with_error_message(found.error_message)
@@ -45,12 +57,18 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-async fn prepare(context: &Context, version: i16, key_type: i8) -> Result<(), Refusal> {
+fn leader(image: &Image, topic: &Topic, group: &str) -> Result<Broker, Refusal> {
+    let partition = topic.partition(partition_for(group, topic.partitions.len()));
+    let leader = partition.and_then(|partition| brokers::live(image, partition.leader?));
+    leader.ok_or_else(|| {
+        Refusal::new(CoordinatorNotAvailable, "The group's partition has no leader.")
+    })
+}
+
+async fn prepare(context: &Context, version: i16, key_type: i8) -> Result<Arc<Topic>, Refusal> {
     match key_type {
-        GROUP => match groups::topic::find_or_create(context).await {
-            Ok(_) => Ok(()),
-            Err(refusal) => Err(Refusal { error: CoordinatorNotAvailable, ..refusal }),
-        },
+        GROUP => (groups::topic::find_or_create(context).await)
+            .map_err(|refusal| Refusal { error: CoordinatorNotAvailable, ..refusal }),
         // Not an error that clients retry: no coordinator is going to appear.
         TRANSACTION => Err(Refusal::new(UnsupportedVersion, "corelog has no transactions.")),
         SHARE_GROUP if version >= SHARE_GROUPS_SINCE => {

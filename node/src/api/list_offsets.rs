@@ -1,8 +1,12 @@
 //! ListOffsets, v1 to v10: the ends of a log, and the first record at or after a time.
+//!
+//! A new leader gives no answer that its high watermark could still change, so the latest offset
+//! never goes back (KIP-207).
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use corelog_coordination::replica::ReadFrom;
 use corelog_shard::{ReadError, runtime};
 use corelog_wire::{LeaderEpoch, Offset};
 use kafka_protocol::ResponseError;
@@ -11,13 +15,16 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::read_error_code;
+use super::{believed_epoch, read_error_code};
 use crate::limits::MAX_INLINE_DECOMPRESSED_BYTES;
 use crate::server::Shard;
 use crate::server::routes::Target;
 use crate::server::shards::ByOwner;
 
 const FIRST_WITH_EPOCHS: i16 = 4;
+const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
+/// The replica id of a tool that wants this replica's own offsets, whoever leads.
+const DEBUGGING_REPLICA: i32 = -2;
 const NO_TIMESTAMP: i64 = -1;
 
 #[derive(Clone, Copy)]
@@ -28,6 +35,13 @@ enum Query {
     /// The last offset in remote storage, of which there is none.
     LatestTiered,
     Time(i64),
+}
+
+struct Question {
+    target: Target,
+    believed: Option<LeaderEpoch>,
+    read_from: ReadFrom,
+    query: Query,
 }
 
 struct Answer {
@@ -62,6 +76,10 @@ pub async fn handle(
         *mentions.entry((name, partition.partition_index)).or_default() += 1
     });
 
+    let read_from = match request.replica_id.0 {
+        DEBUGGING_REPLICA => ReadFrom::AnyInSync,
+        _ => ReadFrom::Leader,
+    };
     let (routes, mut queries, mut answers) = (shard.routes(), ByOwner::default(), Vec::new());
     for (name, partition) in named() {
         let index = partition.partition_index;
@@ -69,11 +87,14 @@ pub async fn handle(
             1 => Query::new(partition.timestamp, version),
             _ => Err(ResponseError::InvalidRequest),
         };
-        let target =
-            || routes.by_name(name)?.target_in_epoch(index, partition.current_leader_epoch);
+        let believed = believed_epoch(partition.current_leader_epoch);
         let mut answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
-        match query.and_then(|query| Ok((target()?, query))) {
-            Ok((target, query)) => queries.push(target.owner, answers.len(), (target, query)),
+        match query.and_then(|query| Ok((routes.by_name(name)?.target(index)?, query))) {
+            Ok((target, query)) => queries.push(
+                target.owner,
+                answers.len(),
+                Question { target, believed, read_from, query },
+            ),
             Err(error) => answer.error_code = error.code(),
         }
         answers.push(answer);
@@ -88,7 +109,10 @@ pub async fn handle(
                 }
             }
             Ok(None) => {}
-            Err(error) => answer.error_code = read_error_code(error).code(),
+            Err(ResponseError::OffsetNotAvailable) if version < FIRST_WITH_OFFSET_NOT_AVAILABLE => {
+                answer.error_code = ResponseError::LeaderNotAvailable.code();
+            }
+            Err(error) => answer.error_code = error.code(),
         }
     }
     let mut answers = answers.into_iter();
@@ -103,14 +127,34 @@ pub async fn handle(
 
 async fn look_up_all(
     owner: Rc<Shard>,
-    queries: Vec<(Target, Query)>,
-) -> Vec<Result<Option<Answer>, ReadError>> {
-    let mut answers = Vec::with_capacity(queries.len());
-    for (target, query) in queries {
-        answers.push(look_up(&owner, target, query).await);
+    questions: Vec<Question>,
+) -> Vec<Result<Option<Answer>, ResponseError>> {
+    let mut answers = Vec::with_capacity(questions.len());
+    for question in questions {
+        answers.push(answer(&owner, question).await);
         runtime::yield_if_needed().await;
     }
     answers
+}
+
+async fn answer(owner: &Shard, question: Question) -> Result<Option<Answer>, ResponseError> {
+    let Question { mut target, believed, read_from, query } = question;
+    let (replicas, id) = (&owner.replicas, target.id);
+    let caught_up = if read_from == ReadFrom::Leader {
+        replicas.check_leader(id, believed)?;
+        replicas.check_offsets(id, believed)
+    } else {
+        let log_start = owner.store.bounds(id).map_err(read_error_code)?.log_start;
+        Ok(replicas.check_fetch(id, believed, read_from, log_start)?)
+    };
+    target.leader_epoch = replicas.leads(id).unwrap_or(target.leader_epoch);
+    let found = look_up(owner, target, query).await.map_err(read_error_code)?;
+    match (query, &found) {
+        (Query::Latest | Query::MaxTimestamp, _) | (Query::Time(_), None) => {
+            caught_up.map(|()| found)
+        }
+        _ => Ok(found),
+    }
 }
 
 async fn look_up(owner: &Shard, target: Target, query: Query) -> Result<Option<Answer>, ReadError> {

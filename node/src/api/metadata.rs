@@ -4,18 +4,18 @@ use std::collections::BTreeSet;
 
 use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
 use corelog_coordination::metadata::{
-    CreateMode, CreateTopics, NewTopic, OFFSETS_TOPIC, Partition, Topic, check_topic_name,
+    CreateMode, CreateTopics, Image, NewTopic, OFFSETS_TOPIC, Partition, Topic, check_topic_name,
 };
-use corelog_wire::{NodeId, PartitionId, TopicId};
+use corelog_wire::{PartitionId, TopicId};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
-use kafka_protocol::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
 use super::context::Context;
-use super::operations;
+use super::{brokers, operations};
 use crate::control::new_topic_id;
 use crate::groups;
 
@@ -24,18 +24,17 @@ const IDS_SINCE: i16 = 12;
 
 pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -> MetadataResponse {
     let by_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
+    let image = context.image();
     // v0 has no null list, so there the empty one stands for every topic.
     let mut topics = match request.topics.filter(|asked| version > 0 || !asked.is_empty()) {
-        None => context.image().topics().map(|topic| describe(topic)).collect(),
-        Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => {
-            find_by_id(context, asked)
-        }
+        None => image.topics().map(|topic| describe(&image, topic)).collect(),
+        Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => find_by_id(&image, asked),
         Some(asked) if asked.iter().any(|topic| topic.name.is_none() || by_id(topic)) => {
             return invalid_request(asked);
         }
         Some(asked) => {
             let names = asked.into_iter().filter_map(|topic| topic.name).collect();
-            let mut topics = find_by_name(context, names);
+            let mut topics = find_by_name(&image, names);
             if request.allow_auto_topic_creation && context.settings.auto_create_topics {
                 create_missing(context, &mut topics).await;
             }
@@ -47,17 +46,23 @@ pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -
             topic.topic_authorized_operations = operations::ON_TOPIC;
         }
     }
+    if version == 0 {
+        topics.iter_mut().flat_map(|topic| &mut topic.partitions).for_each(hide_offline);
+    }
 
-    let node_id = BrokerId(context.settings.node_id.0);
-    let node = MetadataResponseBroker::default()
-        .with_node_id(node_id)
-        .with_host(context.advertised.host.clone().into())
-        .with_port(context.advertised.port.into())
-        .with_rack(context.settings.rack.clone().map(Into::into));
+    // Creating a topic may have brought a newer one, with the node that leads it.
+    let image = context.image();
+    let live = brokers::all(&image).filter(|broker| !broker.is_fenced).map(|broker| {
+        MetadataResponseBroker::default()
+            .with_node_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    });
     let mut response = MetadataResponse::default()
-        .with_brokers(vec![node])
-        .with_cluster_id(Some(context.image().cluster_id().to_owned().into()))
-        .with_controller_id(node_id)
+        .with_brokers(live.collect())
+        .with_cluster_id(Some(image.cluster_id().to_owned().into()))
+        .with_controller_id(brokers::controller(context, &image))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = operations::ON_CLUSTER;
@@ -66,22 +71,20 @@ pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -
 }
 
 /// As in Kafka, a request with any id is answered for its ids alone.
-fn find_by_id(context: &Context, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
-    let image = context.image();
+fn find_by_id(image: &Image, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
     let ids =
         BTreeSet::from_iter(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()));
     let find = |id| match image.topic_by_id(TopicId(id)) {
-        Some(topic) => describe(topic),
+        Some(topic) => describe(image, topic),
         None => failure(None, ResponseError::UnknownTopicId).with_topic_id(id),
     };
     ids.into_iter().map(find).collect()
 }
 
 /// The names are a set, so repeating that of a large topic does not multiply the answer.
-fn find_by_name(context: &Context, names: BTreeSet<TopicName>) -> Vec<MetadataResponseTopic> {
-    let image = context.image();
+fn find_by_name(image: &Image, names: BTreeSet<TopicName>) -> Vec<MetadataResponseTopic> {
     let find = |name: TopicName| match image.topic(&name) {
-        Some(topic) => describe(topic),
+        Some(topic) => describe(image, topic),
         None => {
             let error = check_topic_name(&name)
                 .map_or_else(|refusal| refusal.error, |()| ResponseError::UnknownTopicOrPartition);
@@ -94,11 +97,15 @@ fn find_by_name(context: &Context, names: BTreeSet<TopicName>) -> Vec<MetadataRe
 /// Creates as many unknown topics as one command may. The rest stay unknown, so the client asks
 /// again; as in Kafka, so does a topic that the controller refuses.
 async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic]) {
+    // The client is better served by asking another node than by waiting for this one.
+    if context.lease_left().is_zero() {
+        return;
+    }
     let is_offsets = |name: &TopicName| name.as_str() == OFFSETS_TOPIC;
     if let Some(row) = topics.iter_mut().find(|row| row.name.as_ref().is_some_and(is_offsets))
         && let Ok(topic) = groups::topic::find_or_create(context).await
     {
-        *row = describe(&topic);
+        *row = describe(&context.image(), &topic);
     }
     let defaults = context.settings.topic_defaults();
     let (rows, new): (Vec<_>, Vec<_>) = topics
@@ -119,29 +126,38 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     for (row, result) in rows.into_iter().zip(results) {
         // Another request may have created it first.
         if let Some(topic) = result.ok().or_else(|| image.topic(row.name.as_ref()?).cloned()) {
-            *row = describe(&topic);
+            *row = describe(&image, &topic);
         }
     }
 }
 
-fn describe(topic: &Topic) -> MetadataResponseTopic {
-    let brokers = |nodes: &[NodeId]| nodes.iter().map(|node| BrokerId(node.0)).collect();
+fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
     let partition = |(id, partition): (PartitionId, &Partition)| {
         MetadataResponsePartition::default()
             .with_error_code(
                 partition.leader.map_or(ResponseError::LeaderNotAvailable.code(), |_| 0),
             )
             .with_partition_index(id.index)
-            .with_leader_id(BrokerId(partition.leader.map_or(-1, |leader| leader.0)))
+            .with_leader_id(brokers::id_or_none(partition.leader))
             .with_leader_epoch(partition.leader_epoch.0)
-            .with_replica_nodes(brokers(&partition.replicas))
-            .with_isr_nodes(brokers(&partition.in_sync))
+            .with_replica_nodes(brokers::ids(&partition.replicas))
+            .with_isr_nodes(brokers::ids(&partition.in_sync))
+            .with_offline_replicas(brokers::offline(image, partition))
     };
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(topic.name.clone().into())))
         .with_topic_id(topic.id.0)
         .with_is_internal(topic.name == OFFSETS_TOPIC)
         .with_partitions(topic.identified().map(partition).collect())
+}
+
+/// v0 has no list of offline replicas. It leaves them out, and says so with an error.
+fn hide_offline(partition: &mut MetadataResponsePartition) {
+    let offline = std::mem::take(&mut partition.offline_replicas);
+    partition.replica_nodes.retain(|node| !offline.contains(node));
+    if !offline.is_empty() && partition.error_code == 0 {
+        partition.error_code = ResponseError::ReplicaNotAvailable.code();
+    }
 }
 
 fn failure(name: Option<TopicName>, error: ResponseError) -> MetadataResponseTopic {

@@ -1,6 +1,7 @@
 //! Kafka's APIs, one to a file. This file only routes.
 
 pub mod api_versions;
+mod brokers;
 mod configs;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -41,7 +42,7 @@ use bytes::Bytes;
 use corelog_coordination::groups::Caller;
 use corelog_coordination::metadata::Refusal;
 use corelog_shard::ReadError;
-use corelog_wire::frame;
+use corelog_wire::{LeaderEpoch, frame};
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
@@ -99,7 +100,10 @@ pub async fn answer(
     let context = &shard.context;
     match request.api {
         ApiKey::Fetch => fetch::handle(shard, request, session, client_leaves).await,
-        ApiKey::DeleteRecords => request.answer_with(shard, delete_records::handle).await,
+        ApiKey::DeleteRecords => {
+            let answer = request.answer_with(shard, delete_records::handle);
+            answer.or(async { Err(client_leaves.await) }).await
+        }
         ApiKey::DescribeLogDirs => request.answer_with(shard, describe_log_dirs::handle).await,
         ApiKey::DescribeProducers => request.answer_with(shard, describe_producers::handle).await,
         ApiKey::ListOffsets => request.answer_with(shard, list_offsets::handle).await,
@@ -157,6 +161,11 @@ pub async fn answer(
 
 fn code_and_message(refusal: Option<Refusal>) -> (i16, Option<StrBytes>) {
     refusal.map_or((0, None), |refusal| (refusal.error.code(), Some(refusal.message.into())))
+}
+
+/// The leader epoch that a request takes for the current one, if it names any.
+fn believed_epoch(named: i32) -> Option<LeaderEpoch> {
+    (named != -1).then_some(LeaderEpoch(named))
 }
 
 fn read_error_code(error: ReadError) -> ResponseError {

@@ -2,16 +2,15 @@
 
 use std::rc::Rc;
 
-use corelog_shard::{ReadError, Store};
-use corelog_wire::{LeaderEpoch, Offset};
+use corelog_wire::{LeaderEpoch, Offset, PartitionId};
+use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
     EpochEndOffset, OffsetForLeaderTopicResult,
 };
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
-use super::read_error_code;
+use super::{believed_epoch, read_error_code};
 use crate::server::Shard;
-use crate::server::routes::Target;
 use crate::server::shards::ByOwner;
 
 pub async fn handle(
@@ -24,13 +23,12 @@ pub async fn handle(
         let route = routes.by_name(&topic.topic);
         for asked in &topic.partitions {
             let mut answer = EpochEndOffset::default().with_partition(asked.partition);
-            match route.and_then(|route| {
-                route.target_in_epoch(asked.partition, asked.current_leader_epoch)
-            }) {
+            let believed = believed_epoch(asked.current_leader_epoch);
+            match route.and_then(|route| route.target(asked.partition)) {
                 Ok(target) => queries.push(
                     target.owner,
                     answers.len(),
-                    (target, LeaderEpoch(asked.leader_epoch)),
+                    (target.id, believed, LeaderEpoch(asked.leader_epoch)),
                 ),
                 Err(error) => answer.error_code = error.code(),
             }
@@ -40,7 +38,7 @@ pub async fn handle(
     let look_up = async |owner: Rc<Shard>, queries: Vec<_>| {
         queries
             .into_iter()
-            .map(|(target, epoch)| end_of_epoch(&owner.store, target, epoch))
+            .map(|(id, believed, epoch)| end_of_epoch(&owner, id, believed, epoch))
             .collect()
     };
     for (place, result) in queries.call(shard, look_up).await {
@@ -48,7 +46,7 @@ pub async fn handle(
         match result {
             Ok(Some((epoch, end))) => (answer.leader_epoch, answer.end_offset) = (epoch.0, end.0),
             Ok(None) => {}
-            Err(error) => answer.error_code = read_error_code(error).code(),
+            Err(error) => answer.error_code = error.code(),
         }
     }
     let mut answers = answers.into_iter();
@@ -59,14 +57,17 @@ pub async fn handle(
     OffsetForLeaderEpochResponse::default().with_topics(topics.collect())
 }
 
-/// `None` for an epoch that the partition has not reached.
+/// Only the leader answers. `None` for an epoch that the partition has not reached.
 pub(super) fn end_of_epoch(
-    store: &Store,
-    target: Target,
+    owner: &Shard,
+    id: PartitionId,
+    believed: Option<LeaderEpoch>,
     epoch: LeaderEpoch,
-) -> Result<Option<(LeaderEpoch, Offset)>, ReadError> {
-    let (written_in, end) = store.end_of_epoch(target.id, epoch)?;
+) -> Result<Option<(LeaderEpoch, Offset)>, ResponseError> {
+    owner.replicas.check_leader(id, believed)?;
+    let current = owner.replicas.leads(id).ok_or(ResponseError::NotLeaderOrFollower)?;
+    let (written_in, end) = owner.store.end_of_epoch(id, epoch).map_err(read_error_code)?;
     // The current epoch counts although it may not have written yet.
-    let named = if epoch == target.leader_epoch { epoch } else { written_in };
-    Ok((0..=target.leader_epoch.0).contains(&epoch.0).then_some((named, end)))
+    let named = if epoch == current { epoch } else { written_in };
+    Ok((0..=current.0).contains(&epoch.0).then_some((named, end)))
 }

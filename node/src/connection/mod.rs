@@ -3,6 +3,7 @@
 //! Produces and offset commits are handed to their owners as they arrive, and many wait for their
 //! syncs at once. Any other request runs alone, after those before it are answered, as in Kafka.
 
+mod alarm;
 mod frames;
 pub mod inbox;
 mod pipelined;
@@ -22,6 +23,7 @@ use kafka_protocol::messages::ApiKey;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tracing::{debug, warn};
 
+pub use self::alarm::Alarm;
 use self::frames::Frames;
 use self::pipelined::Pipelined;
 pub use self::response::{Part, Response};
@@ -96,7 +98,8 @@ struct Connection {
     is_answering: Cell<bool>,
 }
 
-type InFlight<'a> = (Pipelined, SemaphorePermit<'a>);
+/// With the time at which it was received.
+type InFlight<'a> = (Pipelined, Instant, SemaphorePermit<'a>);
 
 impl Connection {
     async fn run(&self) -> Closing {
@@ -116,13 +119,14 @@ impl Connection {
                 Ok(_) if self.shard.is_stopping.get() => Err(Closing::Stopping),
                 frame => frame.and_then(|frame| Request::new(frame, self.peer)),
             };
-            self.last_active.set(Instant::now());
+            let received = Instant::now();
+            self.last_active.set(received);
             match request {
                 Ok(request) if Pipelined::serves(request.api) => {
                     let request = Pipelined::start(&self.shard, request).await?;
                     let least = MAX_PARTITIONS_IN_FLIGHT / MAX_PRODUCES_IN_FLIGHT;
                     let share = self.admit(request.partitions().max(least)).await;
-                    started.send((request, share)).map_err(|_| Closing::Left)?;
+                    started.send((request, received, share)).map_err(|_| Closing::Left)?;
                 }
                 other => {
                     let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
@@ -149,17 +153,18 @@ impl Connection {
         &self,
         mut waiting: mpsc::UnboundedReceiver<InFlight<'_>>,
     ) -> Result<Never, Closing> {
-        let mut undecided = None;
+        let (mut undecided, mut alarm) = (None, Alarm::default());
         loop {
             let mut next = match undecided.take() {
                 None => waiting.recv().await,
                 known => known,
             };
             let (mut response, mut shares) = (Response::default(), Vec::new());
-            while let Some((request, share)) =
+            while let Some((request, received, share)) =
                 next.take_if(|next| shares.is_empty() || next.0.is_decided())
             {
-                response.parts.extend(request.finish().await?.map(Part::Memory));
+                let frame = request.finish(&self.shard, received, &mut alarm).await?;
+                response.parts.extend(frame.map(Part::Memory));
                 shares.push(share);
                 next = waiting.try_recv().ok();
             }

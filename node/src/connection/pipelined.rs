@@ -1,11 +1,12 @@
 //! The requests that wait for a sync, of which a connection has many in flight.
 
 use std::rc::Rc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use kafka_protocol::messages::ApiKey;
 
-use super::Closing;
+use super::{Alarm, Closing};
 use crate::api::Request;
 use crate::api::offset_commit::{self, Commit};
 use crate::api::produce::{self, Produce};
@@ -45,9 +46,14 @@ impl Pipelined {
     }
 
     /// The frame to send, if there is one.
-    pub async fn finish(self) -> Result<Option<Bytes>, Closing> {
+    pub async fn finish(
+        self,
+        shard: &Shard,
+        received: Instant,
+        alarm: &mut Alarm,
+    ) -> Result<Option<Bytes>, Closing> {
         match self {
-            Pipelined::Produce(produce) => produce.finish().await,
+            Pipelined::Produce(produce) => produce.finish(&shard.context, received, alarm).await,
             Pipelined::Commit(commit) => commit.finish().await.map(Some),
         }
     }

@@ -1,9 +1,10 @@
-//! Writes a coordinator's records, and holds each reply until the records before it are synced.
+//! Writes a coordinator's records, and holds each reply until the records before it are
+//! replicated.
 //!
 //! One batch is written at a time, while the next gathers whole calls. So a call's records are
 //! atomic, and none can reach the log after an earlier one has failed to.
 
-use std::mem;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use corelog_coordination::groups::Reply;
@@ -14,17 +15,26 @@ use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
 use super::Answer;
-use crate::limits::GROUP_BATCH_BYTES;
+use super::term::Term;
+use crate::limits::{GROUP_BATCH_BYTES, GROUP_WRITE_TIMEOUT};
 use crate::server::Shard;
-use crate::server::routes::Target;
 
 #[derive(Default)]
 pub struct Commits {
+    /// Replies that wait only for a look at the lease.
+    ready: Vec<(Answer, Reply)>,
     writing: Option<Writing>,
     gathering: Option<Gathering>,
 }
 
+pub enum WriteError {
+    Refused(AppendError),
+    /// With what tells when the write has ended after all.
+    TimedOut(oneshot::Receiver<AppendResults>),
+}
+
 struct Writing {
+    deadline: Instant,
     results: oneshot::Receiver<AppendResults>,
     held: Vec<(Answer, Reply)>,
 }
@@ -51,17 +61,22 @@ impl Commits {
         next.bytes += key.len() + value.map_or(0, |value| value.len());
     }
 
-    pub fn answer_when_synced(&mut self, answer: Answer, reply: Reply) {
+    pub fn hold(&mut self, answer: Answer, reply: Reply) {
         match (&mut self.gathering, &mut self.writing) {
             (Some(Gathering { held, .. }), _) | (None, Some(Writing { held, .. })) => {
                 held.push((answer, reply));
             }
-            (None, None) => answer(Ok(reply)),
+            (None, None) => self.ready.push((answer, reply)),
         }
     }
 
+    /// Sends the replies that wait for no write. The term must be leased.
+    pub fn release(&mut self) {
+        self.ready.drain(..).for_each(|(answer, reply)| answer(Ok(reply)));
+    }
+
     /// Starts to write what has gathered, unless a write is under way.
-    pub fn write(&mut self, shard: &Shard, target: Target) {
+    pub fn write(&mut self, shard: &Shard, term: &Term) {
         let Some(Gathering { batch, held, .. }) =
             self.gathering.take_if(|_| self.writing.is_none())
         else {
@@ -71,7 +86,7 @@ impl Commits {
         let routes = shard.routes();
         // The first write can come ahead of the routes that have the topic, into an empty segment.
         let (segment_bytes, segment_ms) =
-            routes.by_id(target.id.topic.0).map_or((u64::MAX, i64::MAX), |route| {
+            routes.by_id(term.partition.topic.0).map_or((u64::MAX, i64::MAX), |route| {
                 (route.settings.segment_bytes, route.settings.segment_ms)
             });
         let rules = AppendRules {
@@ -81,28 +96,46 @@ impl Commits {
             flush_messages: 1,
             headroom: Headroom::Use,
         };
-        let placement = Placement::Next(target.leader_epoch);
-        let append = Append { partition: target.id, batch, placement, ack: Ack::Replicated, rules };
+        let placement = Placement::Next(term.epoch);
+        let append =
+            Append { partition: term.partition, batch, placement, ack: Ack::Replicated, rules };
         let (reply, results) = oneshot::channel();
-        shard.store.append(vec![append], reply);
-        self.writing = Some(Writing { results, held });
+        shard.replicas.append(vec![append], reply);
+        self.writing =
+            Some(Writing { deadline: Instant::now() + GROUP_WRITE_TIMEOUT, results, held });
     }
 
-    /// Waits for the write that is under way, for ever if there is none, and sends the replies
-    /// that it held. It is safe to cancel.
-    pub async fn synced(&mut self) -> Result<(), AppendError> {
+    /// How long the write that is under way may still take.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.writing.as_ref()?.deadline.saturating_duration_since(Instant::now()))
+    }
+
+    /// Waits for the write that is under way, for ever if there is none. It is safe to cancel.
+    pub async fn replicated(&mut self) -> Result<(), WriteError> {
         let Some(writing) = &mut self.writing else {
             return std::future::pending().await;
         };
-        (&mut writing.results).await.expect("the store answers every append").remove(0)?;
-        let held = mem::take(&mut writing.held);
+        let mut results = (&mut writing.results).await.expect("the store answers every append");
+        results.remove(0).map_err(WriteError::Refused)?;
+        self.ready.append(&mut writing.held);
         self.writing = None;
-        held.into_iter().for_each(|(answer, reply)| answer(Ok(reply)));
         Ok(())
+    }
+
+    /// Fails if the write that is under way is overdue. Nothing more may then be written.
+    pub fn check_time(&mut self) -> Result<(), WriteError> {
+        match self.writing.take_if(|writing| writing.deadline <= Instant::now()) {
+            None => Ok(()),
+            Some(Writing { results, held, .. }) => {
+                self.ready.extend(held);
+                Err(WriteError::TimedOut(results))
+            }
+        }
     }
 
     pub fn refuse_held(self, error: ResponseError) {
         let held = [self.writing.map(|write| write.held), self.gathering.map(|next| next.held)];
-        held.into_iter().flatten().flatten().for_each(|(answer, _)| answer(Err(error)));
+        let all = self.ready.into_iter().chain(held.into_iter().flatten().flatten());
+        all.for_each(|(answer, _)| answer(Err(error)));
     }
 }

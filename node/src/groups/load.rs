@@ -4,9 +4,10 @@
 use bytes::Buf;
 use corelog_coordination::groups::{Coordinator, ReplayError};
 use corelog_shard::{Oversize, Read, ReadError, Transfer, runtime};
+use corelog_wire::Offset;
 use corelog_wire::batch::{Batch, BatchError};
-use corelog_wire::{Offset, PartitionId};
 
+use super::term::{Over, Term};
 use crate::limits::GROUP_LOAD_READ_BYTES;
 use crate::server::Shard;
 
@@ -14,8 +15,8 @@ use crate::server::Shard;
 pub enum LoadError {
     #[error("{0}")]
     Closed(#[from] ReadError),
-    #[error("an earlier write is still waiting for the disk")]
-    Unsettled,
+    #[error("{0}")]
+    Over(#[from] Over),
     #[error("at offset {0}, {1}")]
     Read(Offset, ReadError),
     #[error("the log has nothing at or after offset {0}, which is below its end")]
@@ -26,19 +27,17 @@ pub enum LoadError {
     Record(Offset, ReplayError),
 }
 
-pub async fn load(shard: &Shard, partition: PartitionId) -> Result<Coordinator, LoadError> {
+/// The term must have caught up.
+pub async fn load(shard: &Shard, term: &Term) -> Result<Coordinator, LoadError> {
     let _turn = shard.groups.loads.acquire().await.expect("never closed");
-    let bounds = shard.store.bounds(partition)?;
-    // A write that was reported as failed may yet become durable.
-    if bounds.high_watermark < bounds.log_end {
-        return Err(LoadError::Unsettled);
-    }
+    let bounds = shard.store.bounds(term.partition)?;
     let config = shard.context.settings.groups.coordinator.clone();
     let mut coordinator = Coordinator::new(config, fastrand::u64(..));
     let mut offset = bounds.log_start;
     while offset < bounds.log_end {
+        term.goes_on(shard)?;
         let read = Read {
-            partition,
+            partition: term.partition,
             offset,
             max_bytes: GROUP_LOAD_READ_BYTES,
             oversize: Oversize::Allow,

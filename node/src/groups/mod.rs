@@ -1,5 +1,5 @@
-//! Drives the group coordinators: one for each partition of `__consumer_offsets`, as a task of the
-//! shard that owns the partition. This file takes a request to its coordinator.
+//! Drives the group coordinators: one for each partition of `__consumer_offsets` that this node
+//! leads, as a task of the shard that owns it. This file takes a request to its coordinator.
 //!
 //! Requests from one connection reach a coordinator in the order they were submitted.
 
@@ -7,6 +7,7 @@ mod commits;
 mod load;
 mod partition;
 mod serve;
+mod term;
 pub mod topic;
 
 use std::cell::RefCell;
@@ -16,12 +17,14 @@ use std::rc::Rc;
 use corelog_coordination::groups::{Caller, Reply, Request, partition_for};
 use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_shard::runtime;
+use corelog_wire::PartitionId;
 use futures_util::{StreamExt, stream};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::GroupId;
 use tokio::sync::{Semaphore, oneshot};
 
 use self::partition::Queue;
+use self::term::{Over, Term};
 use crate::limits::{CONCURRENT_GROUP_LOADS, MAX_GROUPS_IN_FLIGHT};
 use crate::server::Shard;
 use crate::server::routes::Target;
@@ -58,11 +61,16 @@ impl Default for Groups {
     }
 }
 
-/// Starts the coordinators that `shard` owns, and tells those that run to look at the metadata.
+/// Starts and ends the coordinators of `shard` as its replicas lead, and tells those that run to
+/// look at the metadata.
 pub fn follow_metadata(shard: &Rc<Shard>) {
-    for target in targets(shard).into_iter().filter(|target| target.owner == shard.id) {
-        queue_of(shard, target).wake();
-    }
+    let running = shard.groups.queues.borrow();
+    let mut partitions = BTreeSet::from_iter(running.values().map(|queue| queue.term.partition));
+    drop(running);
+    let routes = shard.routes();
+    partitions
+        .extend(routes.by_name(OFFSETS_TOPIC).iter().flat_map(|route| route.owned_by(shard.id)));
+    partitions.into_iter().filter_map(|id| queue_of(shard, id)).for_each(|queue| queue.wake());
 }
 
 /// Puts `question` in line at its group's coordinator.
@@ -78,7 +86,7 @@ pub fn submit(
         .and_then(|route| route.target(partition_for(group, route.topic.partitions.len())));
     match target {
         Ok(target) => send(shard, target, question, Box::new(answer)),
-        // This sends the client to FindCoordinator, which makes the topic.
+        // This sends the client to FindCoordinator, which makes the topic if need be.
         Err(_) => answer(Err(ResponseError::NotCoordinator)),
     }
 }
@@ -99,14 +107,14 @@ pub async fn ask_each(
     in_order(requests.map(|request| ask(shard, Question::new(version, request)))).await
 }
 
-/// Asks every coordinator. There are none before the first group.
+/// Asks every coordinator of this node. There are none before the first group.
 pub async fn ask_all(shard: &Rc<Shard>, version: i16, request: Request) -> Vec<Outcome> {
     let ask = |target| {
         let (answer, outcome) = channel();
         send(shard, target, Question::new(version, request.clone()), answer);
         outcome
     };
-    in_order(targets(shard).into_iter().map(ask)).await
+    in_order(led_here(shard).into_iter().map(ask)).await
 }
 
 /// Without repeats, so that naming a large group many times does not multiply the answer.
@@ -143,14 +151,18 @@ fn channel() -> (Answer, impl Future<Output = Outcome>) {
     (answer, async { outcome.await.expect("every question is answered") })
 }
 
-fn targets(shard: &Shard) -> Vec<Target> {
-    let routes = shard.routes();
-    let route = routes.by_name(OFFSETS_TOPIC);
-    (0..).map_while(|index| route.and_then(|route| route.target(index)).ok()).collect()
+fn led_here(shard: &Shard) -> Vec<Target> {
+    let (routes, node) = (shard.routes(), shard.context.settings.node_id);
+    let Ok(route) = routes.by_name(OFFSETS_TOPIC) else { return Vec::new() };
+    let led = route.topic.identified().filter(|(_, partition)| partition.leader == Some(node));
+    led.filter_map(|(id, _)| route.target(id.index).ok()).collect()
 }
 
 fn send(shard: &Rc<Shard>, target: Target, question: Question, answer: Answer) {
-    let push = move |owner: &Rc<Shard>| queue_of(owner, target).push(question, answer);
+    let push = move |owner: &Rc<Shard>| match queue_of(owner, target.id) {
+        Some(queue) => queue.push(question, answer),
+        None => answer(Err(ResponseError::NotCoordinator)),
+    };
     if target.owner == shard.id {
         push(shard);
     } else {
@@ -158,12 +170,19 @@ fn send(shard: &Rc<Shard>, target: Target, question: Question, answer: Answer) {
     }
 }
 
-/// Starts the coordinator if need be: a request can reach its owner ahead of the new routes.
-fn queue_of(owner: &Rc<Shard>, target: Target) -> Rc<Queue> {
-    let start = || {
-        let queue = Rc::new(Queue::default());
-        runtime::spawn(partition::run(owner.clone(), target, queue.clone()));
-        queue
-    };
-    owner.groups.queues.borrow_mut().entry(target.id.index).or_insert_with(start).clone()
+/// That of the present term, if there is one. It ends an earlier coordinator and starts the next
+/// as need be: a request can reach its owner ahead of the new routes.
+fn queue_of(owner: &Rc<Shard>, partition: PartitionId) -> Option<Rc<Queue>> {
+    let queues = &owner.groups.queues;
+    if let Some(queue) = queues.borrow().get(&partition.index) {
+        match queue.term.goes_on(owner) {
+            Ok(()) => return Some(queue.clone()),
+            Err(Over) => queue.close(),
+        }
+    }
+    queues.borrow_mut().remove(&partition.index);
+    let queue = Rc::new(Queue::new(Term::begin(owner, partition)?));
+    queues.borrow_mut().insert(partition.index, queue.clone());
+    runtime::spawn(partition::run(owner.clone(), queue.clone()));
+    Some(queue)
 }

@@ -1,4 +1,5 @@
-//! The life of one partition's coordinator: load, serve, and after any failure load again.
+//! The life of one partition's coordinator in one term: load, serve, and after any failure load
+//! again.
 //!
 //! A coordinator serves only with the whole log replayed, and is dropped with its first failed
 //! write. In between, its requests get errors that clients retry.
@@ -9,28 +10,35 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use corelog_coordination::metadata::OFFSETS_TOPIC;
-use corelog_shard::runtime;
+use corelog_shard::{AppendError, runtime};
 use futures_lite::FutureExt;
-use kafka_protocol::ResponseError::{self, CoordinatorLoadInProgress, CoordinatorNotAvailable};
+use kafka_protocol::ResponseError::{
+    self, CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator,
+};
 use tokio::sync::Notify;
-use tracing::error;
+use tracing::{error, warn};
 
+use super::commits::WriteError;
 use super::load::load;
-use super::serve::serve;
+use super::serve::{Stop, serve};
+use super::term::{Over, Term};
 use super::{Answer, Question};
 use crate::limits::{GROUP_LOAD_PATIENCE, GROUP_RELOAD_BACKOFF, REPEAT_WARNING_AFTER};
 use crate::server::Shard;
-use crate::server::routes::Target;
 
 /// What waits for one coordinator. Each question holds its frame's grant of memory, and
 /// connections bound their requests in flight, so this needs no bound of its own.
-#[derive(Default)]
 pub struct Queue {
+    pub term: Term,
     questions: RefCell<VecDeque<(Question, Answer)>>,
     news: Notify,
 }
 
 impl Queue {
+    pub fn new(term: Term) -> Queue {
+        Queue { term, questions: RefCell::default(), news: Notify::new() }
+    }
+
     pub fn push(&self, question: Question, answer: Answer) {
         self.questions.borrow_mut().push_back((question, answer));
         self.wake();
@@ -55,47 +63,106 @@ impl Queue {
         }
     }
 
+    /// For the end of its term, after which nothing more is pushed.
+    pub fn close(&self) {
+        self.questions.take().into_iter().for_each(|(_, answer)| answer(Err(NotCoordinator)));
+        self.wake();
+    }
+}
+
+struct Life<'a> {
+    shard: &'a Shard,
+    term: &'a Term,
+    queue: &'a Queue,
+}
+
+/// Returns when the term is over.
+pub async fn run(shard: Rc<Shard>, queue: Rc<Queue>) {
+    let _: Result<(), Over> = Life { shard: &shard, term: &queue.term, queue: &queue }.run().await;
+    queue.close();
+}
+
+impl Life<'_> {
+    async fn run(&self) -> Result<(), Over> {
+        let Life { shard, term, queue } = *self;
+        let (first_pause, longest_pause) = GROUP_RELOAD_BACKOFF;
+        let (mut pause, mut reported) = (first_pause, None::<(String, Instant)>);
+        loop {
+            let loading = async {
+                term.until(shard, Term::has_caught_up).await?;
+                Ok(load(shard, term).await)
+            };
+            let refusing = self.refuse_after(GROUP_LOAD_PATIENCE, CoordinatorLoadInProgress);
+            let failure = match loading.or(refusing).await? {
+                Ok(coordinator) => {
+                    let loaded_at = Instant::now();
+                    let stop = serve(shard, queue, coordinator).await;
+                    if loaded_at.elapsed() > pause {
+                        pause = first_pause;
+                    }
+                    let Some(error) = self.outlast(stop).or(self.refuse()).await? else { continue };
+                    format!("a write failed: {error}")
+                }
+                Err(error) => error.to_string(),
+            };
+            term.goes_on(shard)?;
+            if reported
+                .as_ref()
+                .is_none_or(|(last, at)| *last != failure || at.elapsed() > REPEAT_WARNING_AFTER)
+            {
+                error!(
+                    "the groups in partition {} of {OFFSETS_TOPIC} ({}) are unavailable until it \
+                     loads, which is tried again and again: {failure}",
+                    term.partition.index, term.partition
+                );
+                reported = Some((failure, Instant::now()));
+            }
+            runtime::sleep(pause).or(self.refuse()).await;
+            pause = longest_pause.min(2 * pause);
+        }
+    }
+
+    /// Waits until the cluster would let a coordinator work again. Returns the error if the trouble
+    /// is this node's own.
+    async fn outlast(&self, stop: Stop) -> Result<Option<AppendError>, Over> {
+        use AppendError::{NotEnoughReplicas, NotEnoughReplicasAfterAppend, NotLeader};
+        let Life { shard, term, .. } = *self;
+        term.goes_on(shard)?;
+        match stop {
+            Stop::Unleased | Stop::Write(WriteError::Refused(NotLeader)) => {}
+            Stop::Write(WriteError::Refused(NotEnoughReplicas | NotEnoughReplicasAfterAppend)) => {
+                self.warn("too few of its replicas are in sync");
+                term.until(shard, Term::has_enough_in_sync).await?;
+            }
+            Stop::Write(WriteError::TimedOut(results)) => {
+                self.warn("a write takes too long to reach its replicas");
+                // The batch may not be in the log yet, and a load would miss it.
+                drop(results.await);
+            }
+            Stop::Write(WriteError::Refused(error)) => return Ok(Some(error)),
+        }
+        term.until(shard, Term::is_leased).await.map(|()| None)
+    }
+
+    fn warn(&self, reason: &str) {
+        let index = self.term.partition.index;
+        warn!("the groups in partition {index} of {OFFSETS_TOPIC} are unavailable while {reason}");
+    }
+
+    async fn refuse<T>(&self) -> T {
+        self.refuse_after(Duration::ZERO, CoordinatorNotAvailable).await
+    }
+
     /// Lets questions gather for `patience`, and from then on refuses them all. It never returns.
     async fn refuse_after<T>(&self, patience: Duration, error: ResponseError) -> T {
         runtime::sleep(patience).await;
         loop {
-            while let Some((_, answer)) = self.pop() {
-                answer(Err(error));
+            while let Some((_, answer)) = self.queue.pop() {
+                let is_cut_off = self.shard.context.lease_left().is_zero();
+                answer(Err(if is_cut_off { NotCoordinator } else { error }));
                 runtime::yield_if_needed().await;
             }
-            self.news().await;
+            self.queue.news().await;
         }
-    }
-}
-
-pub async fn run(shard: Rc<Shard>, target: Target, queue: Rc<Queue>) {
-    let (first_pause, longest_pause) = GROUP_RELOAD_BACKOFF;
-    let (mut pause, mut reported) = (first_pause, None::<(String, Instant)>);
-    loop {
-        let refusing = queue.refuse_after(GROUP_LOAD_PATIENCE, CoordinatorLoadInProgress);
-        let failure = match load(&shard, target.id).or(refusing).await {
-            Ok(coordinator) => {
-                let loaded_at = Instant::now();
-                let error = serve(&shard, target, &queue, coordinator).await;
-                if loaded_at.elapsed() > pause {
-                    pause = first_pause;
-                }
-                format!("a write failed: {error}")
-            }
-            Err(error) => error.to_string(),
-        };
-        if reported
-            .as_ref()
-            .is_none_or(|(last, at)| *last != failure || at.elapsed() > REPEAT_WARNING_AFTER)
-        {
-            error!(
-                "the groups in partition {} of {OFFSETS_TOPIC} ({}) are unavailable until it \
-                 loads, which is tried again and again: {failure}",
-                target.id.index, target.id
-            );
-            reported = Some((failure, Instant::now()));
-        }
-        runtime::sleep(pause).or(queue.refuse_after(Duration::ZERO, CoordinatorNotAvailable)).await;
-        pause = longest_pause.min(2 * pause);
     }
 }

@@ -1,5 +1,8 @@
 //! Feeds a loaded coordinator its requests, the metadata and the time. It sleeps until one of them
 //! has something new, or a write ends.
+//!
+//! A reply leaves only if the term is leased after the reply was made. Until then no other
+//! coordinator can have changed what it shows.
 
 use std::collections::BTreeMap;
 use std::future::pending;
@@ -13,15 +16,23 @@ use corelog_shard::runtime::{self, now_ms};
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
 
-use super::commits::Commits;
+use super::commits::{Commits, WriteError};
 use super::partition::Queue;
+use super::term::Term;
 use super::{Answer, Question};
-use crate::limits::MAX_IDLE;
+use crate::limits::{GROUP_LEASE_PATIENCE, MAX_IDLE};
 use crate::server::Shard;
-use crate::server::routes::Target;
+
+/// Why a coordinator was dropped.
+pub enum Stop {
+    /// The term is over, or its lease ran out.
+    Unleased,
+    Write(WriteError),
+}
 
 struct Serving<'a> {
     shard: &'a Shard,
+    term: &'a Term,
     coordinator: Coordinator,
     /// The latest that the coordinator has been told of.
     image: Arc<Image>,
@@ -32,15 +43,11 @@ struct Serving<'a> {
     commits: Commits,
 }
 
-/// Returns when a write has failed, with every request that it took answered.
-pub async fn serve(
-    shard: &Shard,
-    target: Target,
-    queue: &Queue,
-    coordinator: Coordinator,
-) -> AppendError {
+/// Returns with every request that it took answered.
+pub async fn serve(shard: &Shard, queue: &Queue, coordinator: Coordinator) -> Stop {
     let mut serving = Serving {
         shard,
+        term: &queue.term,
         coordinator,
         image: shard.context.image(),
         effects: Effects::default(),
@@ -49,27 +56,55 @@ pub async fn serve(
         commits: Commits::default(),
     };
     serving.call(Coordinator::on_loaded);
-    let error = loop {
-        serving.catch_up(queue).await;
-        serving.commits.write(shard, target);
-        runtime::yield_if_needed().await;
-        if let Err(error) = serving.wait(queue).await {
-            break error;
+    let stop = loop {
+        if let Err(stop) = serving.turn(queue).await {
+            break stop;
         }
     };
-    serving.commits.refuse_held(ResponseError::NotCoordinator);
-    serving.unanswered.into_values().for_each(|answer| answer(Err(ResponseError::NotCoordinator)));
-    error
+    let error = match stop {
+        Stop::Write(
+            WriteError::TimedOut(_)
+            | WriteError::Refused(
+                AppendError::NotEnoughReplicas | AppendError::NotEnoughReplicasAfterAppend,
+            ),
+        ) => ResponseError::CoordinatorNotAvailable,
+        _ => ResponseError::NotCoordinator,
+    };
+    serving.commits.refuse_held(error);
+    serving.unanswered.into_values().for_each(|answer| answer(Err(error)));
+    stop
 }
 
 impl Serving<'_> {
+    async fn turn(&mut self, queue: &Queue) -> Result<(), Stop> {
+        self.release().await?;
+        self.catch_up(queue).await;
+        self.release().await?;
+        self.commits.write(self.shard, self.term);
+        runtime::yield_if_needed().await;
+        self.wait(queue).await.map_err(Stop::Write)
+    }
+
+    async fn release(&mut self) -> Result<(), Stop> {
+        let leased = async { self.term.until(self.shard, Term::is_leased).await.is_ok() };
+        let given_up = async {
+            runtime::sleep(GROUP_LEASE_PATIENCE).await;
+            false
+        };
+        if !leased.or(given_up).await {
+            return Err(Stop::Unleased);
+        }
+        self.commits.release();
+        Ok(())
+    }
+
     /// Requests come before deadlines, so that a heartbeat which waited here still counts.
     async fn catch_up(&mut self, queue: &Queue) {
         for _ in 0..queue.len() {
             if self.commits.is_full() {
                 break;
             }
-            let (question, answer) = queue.pop().expect("only this task takes from the queue");
+            let Some((question, answer)) = queue.pop() else { break };
             self.follow_metadata();
             self.handle(question, answer);
             runtime::yield_if_needed().await;
@@ -80,21 +115,24 @@ impl Serving<'_> {
         }
     }
 
-    async fn wait(&mut self, queue: &Queue) -> Result<(), AppendError> {
-        if self.commits.is_full() {
-            return self.commits.synced().await;
-        }
-        let deadline_ms = self.coordinator.next_deadline_ms();
-        let deadline = async {
-            let Some(deadline_ms) = deadline_ms else { return pending().await };
-            let left_ms = deadline_ms.saturating_sub(now_ms()).max(0) as u64;
-            runtime::sleep(Duration::from_millis(left_ms).min(MAX_IDLE)).await;
-        };
+    async fn wait(&mut self, queue: &Queue) -> Result<(), WriteError> {
+        let takes_more = !self.commits.is_full();
+        let timer = self.coordinator.next_deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
+            Duration::from_millis(deadline_ms.saturating_sub(now_ms()).max(0) as u64)
+        });
+        // A node that is cut off never hears that the term is over, and members wait for it.
+        let lease = (!self.unanswered.is_empty()).then(|| self.shard.context.lease_left());
+        let left = [timer, lease, self.commits.time_left()].into_iter().flatten().min();
         let has_work = async {
-            queue.news().or(deadline).await;
+            let news = async { if takes_more { queue.news().await } else { pending().await } };
+            match left {
+                Some(left) => news.or(runtime::sleep(left.min(MAX_IDLE))).await,
+                None => news.await,
+            }
             Ok(())
         };
-        self.commits.synced().or(has_work).await
+        self.commits.replicated().or(has_work).await?;
+        self.commits.check_time()
     }
 
     fn follow_metadata(&mut self) {
@@ -122,7 +160,7 @@ impl Serving<'_> {
         }
         for (ticket, reply) in self.effects.replies.drain(..) {
             let answer = self.unanswered.remove(&ticket).expect("a ticket gets one reply");
-            self.commits.answer_when_synced(answer, reply);
+            self.commits.hold(answer, reply);
         }
     }
 }

@@ -68,17 +68,6 @@ impl Route {
         })
     }
 
-    /// Like [`Self::target`], for a client that names the epoch which it believes is current.
-    pub fn target_in_epoch(&self, index: i32, believed: i32) -> Result<Target, ResponseError> {
-        let target = self.target(index)?;
-        match believed {
-            -1 => Ok(target),
-            older if older < target.leader_epoch.0 => Err(ResponseError::FencedLeaderEpoch),
-            newer if newer > target.leader_epoch.0 => Err(ResponseError::UnknownLeaderEpoch),
-            _ => Ok(target),
-        }
-    }
-
     pub fn append_rules(&self) -> AppendRules {
         let TopicSettings { segment_bytes, segment_ms, flush_messages, .. } = self.settings;
         let headroom =

@@ -1,24 +1,30 @@
 //! Turns a fetch's outcomes into a response whose records are not copied.
 
+use corelog_coordination::metadata::Image;
 use corelog_shard::Bounds;
 use corelog_shard::runtime::Pipe;
+use corelog_wire::TopicId;
 use corelog_wire::frame::{self, FrameError};
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::FetchResponse;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, PartitionData,
+    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
 };
+use kafka_protocol::messages::{BrokerId, FetchResponse};
 use kafka_protocol::protocol::StrBytes;
 
 use super::Outcomes;
 use super::round::Outcome;
 use super::session::{Session, TopicKey};
+use crate::api::brokers::Referrals;
+use crate::api::context::Context;
 use crate::connection::{Part, Response};
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
+const FIRST_WITH_LEADERS: i16 = 16;
 
 /// Leaves out the partitions of which the client knows everything already.
 pub fn encode(
+    context: &Context,
     session: &mut Session,
     outcomes: Outcomes,
     pipe: Option<Pipe>,
@@ -29,7 +35,7 @@ pub fn encode(
     let (mut last_topic, mut lengths, mut with_records) = (None, Vec::new(), Vec::new());
     let reads_committed = session.reads_committed;
     for (turn, outcome) in outcomes {
-        let (slot, bytes) = (session.slot(turn), outcome.bytes());
+        let (slot, bytes) = (session.slot_mut(turn), outcome.bytes());
         let known = match &outcome {
             Outcome::Records { bounds, .. } => Some((bounds.log_start, bounds.high_watermark)),
             _ => None,
@@ -52,6 +58,11 @@ pub fn encode(
             session.keep_due(turn);
         }
     }
+    if version >= FIRST_WITH_LEADERS
+        && response.responses.iter().flat_map(|topic| &topic.partitions).any(is_for_the_leader)
+    {
+        name_leaders(&mut response, &context.image());
+    }
     let mut pieces =
         frame::encode_fetch_response(correlation_id, version, &response, &lengths)?.into_iter();
     let mut response = Response { pipe, ..Response::default() };
@@ -63,6 +74,32 @@ pub fn encode(
     }
     response.parts.extend(pieces.map(Part::Memory));
     Ok(response)
+}
+
+fn is_for_the_leader(answer: &PartitionData) -> bool {
+    use ResponseError::{FencedLeaderEpoch, NotLeaderOrFollower};
+    [NotLeaderOrFollower.code(), FencedLeaderEpoch.code()].contains(&answer.error_code)
+}
+
+fn name_leaders(response: &mut FetchResponse, image: &Image) {
+    let mut referrals = Referrals::default();
+    for row in &mut response.responses {
+        let Some(topic) = image.topic_by_id(TopicId(row.topic_id)) else { continue };
+        for answer in row.partitions.iter_mut().filter(|answer| is_for_the_leader(answer)) {
+            if let Some(partition) = topic.partition(answer.partition_index) {
+                let (leader, epoch) = referrals.refer(partition);
+                answer.current_leader =
+                    LeaderIdAndEpoch::default().with_leader_id(leader).with_leader_epoch(epoch.0);
+            }
+        }
+    }
+    response.node_endpoints.extend(referrals.brokers(image).map(|broker| {
+        NodeEndpoint::default()
+            .with_node_id(broker.id)
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    }));
 }
 
 fn topic_response(topic: &TopicKey) -> FetchableTopicResponse {
@@ -78,7 +115,7 @@ fn lists_aborted(outcome: &Outcome, reads_committed: bool) -> bool {
     use ResponseError::{UnknownTopicId, UnknownTopicOrPartition};
     match outcome {
         Outcome::Records { .. } => reads_committed,
-        Outcome::Diverged { .. } => false,
+        Outcome::Diverged { .. } | Outcome::Elsewhere { .. } => false,
         Outcome::Failed(error) => matches!(error, UnknownTopicId | UnknownTopicOrPartition),
     }
 }
@@ -97,6 +134,9 @@ fn describe(outcome: &Outcome, version: i16) -> PartitionData {
         Outcome::Diverged { bounds, epoch, end } => within(partition, bounds).with_diverging_epoch(
             EpochEndOffset::default().with_epoch(epoch.0).with_end_offset(end.0),
         ),
+        Outcome::Elsewhere { bounds, follower } => {
+            within(partition, bounds).with_preferred_read_replica(BrokerId(follower.0))
+        }
         Outcome::Failed(ResponseError::KafkaStorageError) if version < FIRST_WITH_STORAGE_ERROR => {
             describe(&Outcome::Failed(ResponseError::NotLeaderOrFollower), version)
         }

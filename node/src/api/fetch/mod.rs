@@ -2,13 +2,14 @@
 //! changed, and holds no records meanwhile.
 
 mod answer;
+mod nearby;
 mod round;
 mod session;
 
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corelog_shard::runtime::{self, Pipe};
 use corelog_wire::frame;
@@ -52,7 +53,8 @@ pub async fn handle(
         wanted.max_wait = Duration::ZERO;
     }
     let (outcomes, pipe) = gather(shard, &mut session, &wanted, client_leaves).await?;
-    let response = answer::encode(&mut session, outcomes, pipe, version, correlation_id)?;
+    let response =
+        answer::encode(&shard.context, &mut session, outcomes, pipe, version, correlation_id)?;
     if session.id() != session::NONE {
         *kept = Some(session);
     }
@@ -78,6 +80,19 @@ impl Wanted {
     }
 }
 
+/// Ends early if the lease runs out. The client's next fetch then sends it elsewhere.
+async fn wait_under_lease(shard: &Shard, mut left: Duration) {
+    let deadline = Instant::now() + left;
+    loop {
+        let lease = shard.context.lease_left();
+        runtime::sleep(left.min(lease)).await;
+        if left <= lease || lease.is_zero() {
+            return;
+        }
+        left = deadline.saturating_duration_since(Instant::now());
+    }
+}
+
 async fn gather(
     shard: &Rc<Shard>,
     session: &mut Session,
@@ -85,7 +100,7 @@ async fn gather(
     client_leaves: impl Future<Output = Closing>,
 ) -> Result<(Outcomes, Option<Pipe>), Closing> {
     let mut give_up = pin!(async { Err(client_leaves.await) }.or(async {
-        runtime::sleep(wanted.max_wait).await;
+        wait_under_lease(shard, wanted.max_wait).await;
         Ok(())
     }));
     let mut outcomes = Outcomes::new();

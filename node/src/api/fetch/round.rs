@@ -5,18 +5,19 @@ use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
+use corelog_coordination::replica::ReadFrom;
 use corelog_shard::runtime::{self, Pipe, SpliceFile};
 use corelog_shard::{Bounds, Oversize, Read, ReadError, Transfer};
 use corelog_wire::batch::BatchHeader;
 use corelog_wire::compression::Compression;
-use corelog_wire::{LeaderEpoch, Offset};
+use corelog_wire::{LeaderEpoch, NodeId, Offset, PartitionId};
 use kafka_protocol::ResponseError;
 
-use super::session::{Session, TopicKey, Turn, Watcher};
+use super::nearby;
+use super::session::{Session, Turn, Watcher};
 use crate::api::offset_for_leader_epoch::end_of_epoch;
-use crate::api::read_error_code;
+use crate::api::{believed_epoch, read_error_code};
 use crate::server::Shard;
-use crate::server::routes::Target;
 use crate::server::shards::ByOwner;
 
 pub enum Start {
@@ -38,6 +39,11 @@ pub enum Outcome {
         bounds: Bounds,
         epoch: LeaderEpoch,
         end: Offset,
+    },
+    /// The client is to read from this follower, which is in its rack.
+    Elsewhere {
+        bounds: Bounds,
+        follower: NodeId,
     },
     Failed(ResponseError),
 }
@@ -81,7 +87,10 @@ impl Outcome {
 }
 
 struct Look {
-    target: Target,
+    partition: PartitionId,
+    believed: Option<LeaderEpoch>,
+    /// The followers that the client may be sent to.
+    nearby: Vec<NodeId>,
     offset: Offset,
     max_bytes: usize,
     last_fetched_epoch: LeaderEpoch,
@@ -95,44 +104,49 @@ pub async fn read(
     starts: Vec<(Turn, Start)>,
     max_bytes: usize,
 ) -> (Vec<(Turn, Outcome)>, Option<Pipe>) {
-    let (routes, mut looks) = (shard.routes(), ByOwner::default());
+    let (routes, mut looks, read_from) = (shard.routes(), ByOwner::default(), session.read_from);
     let (mut outcomes, mut asked) =
         (Vec::with_capacity(starts.len()), Vec::with_capacity(starts.len()));
     for (place, (turn, start)) in starts.into_iter().enumerate() {
         let watcher = Arc::downgrade(session.watcher(turn));
-        let (reads_zstd, slot) = (session.reads_zstd, session.slot(turn));
+        let slot = session.slot(turn);
         let (offset, last_fetched_epoch) = match start {
             Start::Asked => (slot.offset, LeaderEpoch(slot.last_fetched_epoch)),
             Start::After(counted) => (counted, LeaderEpoch(-1)),
         };
-        let route = match &slot.topic {
-            TopicKey::Name(name) => routes.by_name(name),
-            TopicKey::Id(id) => routes.by_id(*id),
-        };
-        let target = route.and_then(|route| {
-            let target = route.target_in_epoch(slot.index, slot.current_leader_epoch.max(-1))?;
-            match route.settings.encoding.map(|encoding| encoding.codec) {
-                Some(Compression::Zstd) if !reads_zstd => {
-                    Err(ResponseError::UnsupportedCompressionType)
-                }
-                _ => Ok(target),
+        let look = slot.topic.route(&routes).and_then(|route| {
+            let target = route.target(slot.index)?;
+            let codec = route.settings.encoding.map(|encoding| encoding.codec);
+            if codec == Some(Compression::Zstd) && !session.reads_zstd {
+                return Err(ResponseError::UnsupportedCompressionType);
             }
-        });
-        if let Ok(target) = target {
-            let look =
-                Look { target, offset, max_bytes: slot.max_bytes, last_fetched_epoch, watcher };
+            let nearby = session
+                .rack
+                .as_deref()
+                .map_or(Vec::new(), |rack| nearby::followers(&routes.image, target.id, rack));
+            let believed = believed_epoch(slot.current_leader_epoch.max(-1));
+            let (partition, max_bytes) = (target.id, slot.max_bytes);
+            let look = Look {
+                partition,
+                believed,
+                nearby,
+                offset,
+                max_bytes,
+                last_fetched_epoch,
+                watcher,
+            };
             looks.push(target.owner, place, look);
-        }
-        outcomes.push((
-            turn,
-            Outcome::Failed(target.err().unwrap_or(ResponseError::UnknownServerError)),
-        ));
+            Ok(())
+        });
+        outcomes
+            .push((turn, Outcome::Failed(look.err().unwrap_or(ResponseError::UnknownServerError))));
         asked.push((offset, slot.max_bytes));
     }
     let pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
     let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
-    for (place, outcome) in
-        looks.call(shard, move |owner, looks| read_share(owner, looks, max_bytes, transfer)).await
+    for (place, outcome) in looks
+        .call(shard, move |owner, looks| read_share(owner, looks, max_bytes, transfer, read_from))
+        .await
     {
         outcomes[place].1 = outcome;
     }
@@ -156,19 +170,24 @@ async fn read_share(
     looks: Vec<Look>,
     max_bytes: usize,
     transfer: Transfer,
+    read_from: ReadFrom,
 ) -> Vec<Outcome> {
     let (mut outcomes, mut taken) = (Vec::with_capacity(looks.len()), 0);
     for look in looks {
         let read = Read {
-            partition: look.target.id,
+            partition: look.partition,
             offset: look.offset,
             max_bytes: look.max_bytes.min(max_bytes.saturating_sub(taken)),
             // A batch that is larger than the limits must not block its consumer.
             oversize: if taken == 0 { Oversize::Allow } else { Oversize::Refuse },
             transfer,
         };
-        let outcome = read_one(&owner, look, read).await;
-        let outcome = outcome.unwrap_or_else(|error| Outcome::Failed(read_error_code(error)));
+        let outcome = match check(&owner, &look, read_from) {
+            Ok(None) => read_one(&owner, look, read).await.map_err(read_error_code),
+            Ok(Some(outcome)) => Ok(outcome),
+            Err(error) => Err(error),
+        };
+        let outcome = outcome.unwrap_or_else(Outcome::Failed);
         taken += outcome.bytes();
         outcomes.push(outcome);
         runtime::yield_if_needed().await;
@@ -176,17 +195,36 @@ async fn read_share(
     outcomes
 }
 
-async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, ReadError> {
-    let store = &owner.store;
-    if look.last_fetched_epoch.0 >= 0 {
-        let bounds = store.bounds(read.partition)?;
-        let end = end_of_epoch(store, look.target, look.last_fetched_epoch)?;
+/// Returns the outcome, unless it takes a read.
+fn check(
+    owner: &Shard,
+    look: &Look,
+    read_from: ReadFrom,
+) -> Result<Option<Outcome>, ResponseError> {
+    let Look { partition, believed, offset, last_fetched_epoch, .. } = *look;
+    let bounds = || owner.store.bounds(partition).map_err(read_error_code);
+    if last_fetched_epoch.0 >= 0 {
+        let (end, bounds) =
+            (end_of_epoch(owner, partition, believed, last_fetched_epoch)?, bounds()?);
         let (epoch, end) =
-            end.filter(|_| read.offset >= bounds.log_start).ok_or(ReadError::OutOfRange)?;
-        if epoch < look.last_fetched_epoch || end < read.offset {
-            return Ok(Outcome::Diverged { bounds, epoch, end });
+            end.filter(|_| offset >= bounds.log_start).ok_or(ResponseError::OffsetOutOfRange)?;
+        if epoch < last_fetched_epoch || end < offset {
+            return Ok(Some(Outcome::Diverged { bounds, epoch, end }));
         }
     }
+    match owner.replicas.check_fetch(partition, believed, read_from, offset) {
+        // As in Kafka, a follower that has the records waits to hear that they are committed.
+        Err(ResponseError::OffsetNotAvailable) if offset <= bounds()?.log_end => {}
+        checked => checked?,
+    }
+    match nearby::choose(owner, partition, &look.nearby, offset) {
+        Some(follower) => Ok(Some(Outcome::Elsewhere { bounds: bounds()?, follower })),
+        None => Ok(None),
+    }
+}
+
+async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, ReadError> {
+    let store = &owner.store;
     loop {
         let records = store.read(read).await?;
         let file = match records.file {

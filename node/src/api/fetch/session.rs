@@ -6,8 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use corelog_coordination::replica::ReadFrom;
 use corelog_shard::Watch;
 use corelog_wire::Offset;
 use kafka_protocol::ResponseError;
@@ -18,12 +19,14 @@ use uuid::Uuid;
 use crate::limits::SESSION_PARTITION_BYTES;
 use crate::server::Shard;
 use crate::server::budget::Charge;
+use crate::server::routes::{Route, Routes};
 
 pub(super) const NONE: i32 = 0;
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
 const READ_COMMITTED: i8 = 1;
 const FIRST_WITH_ZSTD: i16 = 10;
+const FIRST_FROM_FOLLOWERS: i16 = 11;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
 
 /// A partition's place in line. One that returns records goes to the back, so none starves.
@@ -34,6 +37,15 @@ pub(super) struct Turn(u64);
 pub(super) enum TopicKey {
     Name(Arc<str>),
     Id(Uuid),
+}
+
+impl TopicKey {
+    pub fn route<'a>(&self, routes: &'a Routes) -> Result<&'a Route, ResponseError> {
+        match self {
+            TopicKey::Name(name) => routes.by_name(name),
+            TopicKey::Id(id) => routes.by_id(*id),
+        }
+    }
 }
 
 pub(super) struct Slot {
@@ -69,6 +81,11 @@ pub struct Session {
     /// Whether the latest request's version says that the client can read zstd.
     pub(super) reads_zstd: bool,
     pub(super) reads_committed: bool,
+    pub(super) read_from: ReadFrom,
+    /// The rack in which the client would rather read.
+    pub(super) rack: Option<Box<str>>,
+    /// Those of the latest request.
+    routes: Weak<Routes>,
     slots: BTreeMap<Turn, Slot>,
     turns: HashMap<(TopicKey, i32), Turn>,
     last_turn: Turn,
@@ -111,10 +128,19 @@ impl Session {
         session.next_epoch = session.next_epoch.checked_add(1).unwrap_or(1);
         session.reads_zstd = version >= FIRST_WITH_ZSTD;
         session.reads_committed = request.isolation_level == READ_COMMITTED;
+        // No node copies by Fetch, so a client that says it is one reads like any old consumer.
+        let is_replica = request.replica_id.0.max(request.replica_state.replica_id.0) >= 0;
+        let may_follow = version >= FIRST_FROM_FOLLOWERS && !is_replica;
+        session.read_from = if may_follow { ReadFrom::AnyInSync } else { ReadFrom::Leader };
+        session.rack =
+            (may_follow && !request.rack_id.is_empty()).then(|| request.rack_id.as_str().into());
+        session.doubt_if_need_be(shard);
         session.apply(request);
 
         session.charge = None;
-        let bytes = session.slots.len() * SESSION_PARTITION_BYTES + session.name_bytes;
+        let bytes = session.slots.len() * SESSION_PARTITION_BYTES
+            + session.name_bytes
+            + session.rack.as_deref().map_or(0, str::len);
         if bytes <= shard.sessions.free_bytes() {
             session.charge = Some(shard.sessions.charge(bytes));
         } else if is_full {
@@ -135,6 +161,9 @@ impl Session {
             uses_topic_ids,
             reads_zstd: true,
             reads_committed: false,
+            read_from: ReadFrom::Leader,
+            rack: None,
+            routes: Weak::new(),
             slots,
             turns,
             last_turn,
@@ -144,6 +173,18 @@ impl Session {
             name_bytes,
             charge,
         }
+    }
+
+    /// An idle partition does not tell of a lease that ran out or of a follower that fell out of
+    /// sync, and its client would wait for records that go elsewhere.
+    fn doubt_if_need_be(&mut self, shard: &Shard) {
+        let routes = shard.routes();
+        if self.routes.as_ptr() != Arc::as_ptr(&routes) {
+            self.routes = Arc::downgrade(&routes);
+        } else if !shard.context.lease_left().is_zero() {
+            return;
+        }
+        self.due.extend(self.slots.keys());
     }
 
     fn apply(&mut self, request: FetchRequest) {
@@ -204,7 +245,11 @@ impl Session {
         self.charge.is_some()
     }
 
-    pub(super) fn slot(&mut self, turn: Turn) -> &mut Slot {
+    pub(super) fn slot(&self, turn: Turn) -> &Slot {
+        &self.slots[&turn]
+    }
+
+    pub(super) fn slot_mut(&mut self, turn: Turn) -> &mut Slot {
         self.slots.get_mut(&turn).expect("only the turns of slots are given out")
     }
 
@@ -225,7 +270,7 @@ impl Session {
     /// A new watcher for the partition, in place of its last.
     pub(super) fn watcher(&mut self, turn: Turn) -> &Arc<Watcher> {
         let watcher = Arc::new(Watcher { turn, changes: self.sender.clone() });
-        self.slot(turn).watcher.insert(watcher)
+        self.slot_mut(turn).watcher.insert(watcher)
     }
 
     /// Has the next fetch look at the partition again.

@@ -2,26 +2,27 @@
 //! share of a request as one message, before the connection reads the next request. Only a
 //! recompressed batch is handed over sooner.
 
+mod answer;
+
 use std::mem;
 use std::rc::Rc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use corelog_coordination::metadata::OFFSETS_TOPIC;
-use corelog_shard::{
-    Ack, Append, AppendError, AppendResults, AppendRules, Appended, Placement, SequenceError,
-    runtime,
-};
+use corelog_shard::{Ack, Append, AppendResults, AppendRules, Placement, runtime};
 use corelog_wire::batch::{self, Batch, Encoding, Refusal, Rules, TimestampType};
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ProduceRequest;
 use kafka_protocol::messages::produce_request::PartitionProduceData;
 use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
-use kafka_protocol::messages::{ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+pub use self::answer::Produce;
 use super::Request;
 use crate::connection::Closing;
 use crate::limits::{MAX_INLINE_DECOMPRESSED_BYTES, MAX_INLINE_RECOMPRESSED_BYTES};
@@ -29,21 +30,8 @@ use crate::server::Shard;
 use crate::server::routes::Route;
 use crate::server::shards::{ByOwner, ShardId, Share};
 
-const FIRST_WITH_STORAGE_ERROR: i16 = 4;
 const FIRST_WITH_ZSTD: i16 = 7;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
-
-/// A request whose batches are with their owners. It holds none of the request's memory.
-pub struct Produce {
-    version: i16,
-    correlation_id: i32,
-    acks: i16,
-    /// Without their partitions, but with how many each has.
-    topics: Vec<(TopicProduceResponse, usize)>,
-    partitions: Vec<(PartitionProduceResponse, TimestampType)>,
-    /// For each owner, its partitions' places in `partitions`.
-    owners: Vec<(Vec<usize>, oneshot::Receiver<AppendResults>)>,
-}
 
 enum Refused {
     Code(ResponseError),
@@ -72,6 +60,7 @@ struct Accepted {
     owner: ShardId,
     append: Append,
     is_recompressed: bool,
+    awaits_followers: bool,
 }
 
 /// What is the same for every batch of a request.
@@ -91,7 +80,7 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
     let (routes, mut appends, mut topics) = (shard.routes(), ByOwner::default(), Vec::new());
     let mut partitions =
         Vec::with_capacity(request.topic_data.iter().map(|t| t.partition_data.len()).sum());
-    let mut owners = Vec::new();
+    let (mut owners, mut is_timed) = (Vec::new(), false);
     for topic in request.topic_data {
         let route = match version {
             FIRST_WITH_TOPIC_IDS.. => routes.by_id(topic.topic_id),
@@ -104,7 +93,8 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
             let mut answer =
                 PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
             match intake.accept(route, data).await {
-                Ok(Accepted { owner, append, is_recompressed }) => {
+                Ok(Accepted { owner, append, is_recompressed, awaits_followers }) => {
+                    is_timed |= awaits_followers;
                     appends.push(owner, partitions.len(), append);
                     // The next batch may have to wait for the memory that this one holds.
                     if is_recompressed {
@@ -118,7 +108,8 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
         }
     }
     owners.extend(hand_over(shard, appends));
-    Ok(Produce { version, correlation_id, acks, topics, partitions, owners })
+    let time_limit = is_timed.then(|| Duration::from_millis(request.timeout_ms.max(0) as u64));
+    Ok(Produce { version, correlation_id, acks, time_limit, topics, partitions, owners })
 }
 
 fn hand_over(
@@ -152,8 +143,13 @@ impl Intake<'_> {
         if route.topic.name == OFFSETS_TOPIC {
             return Err(ResponseError::InvalidTopicException.into());
         }
-        let in_sync = route.topic.partitions[data.index as usize].in_sync.len();
-        if ack == Ack::Replicated && in_sync < settings.min_insync_replicas {
+        let partition = &route.topic.partitions[data.index as usize];
+        // The owner has the last word. This spares the work on a batch that it would refuse.
+        if partition.leader != Some(self.shard.context.settings.node_id) {
+            return Err(ResponseError::NotLeaderOrFollower.into());
+        }
+        // The owner knows only a minimum that has been lowered to the number of replicas.
+        if ack == Ack::Replicated && partition.replicas.len() < settings.min_insync_replicas {
             return Err(ResponseError::NotEnoughReplicas.into());
         }
         let rules = Rules {
@@ -185,7 +181,12 @@ impl Intake<'_> {
         };
         let placement = Placement::Next(target.leader_epoch);
         let append = Append { partition: target.id, batch, placement, ack, rules };
-        Ok(Accepted { owner: target.owner, append, is_recompressed: encoding.is_some() })
+        Ok(Accepted {
+            owner: target.owner,
+            append,
+            is_recompressed: encoding.is_some(),
+            awaits_followers: ack == Ack::Replicated && partition.replicas.len() > 1,
+        })
     }
 
     async fn recompress(
@@ -245,79 +246,6 @@ fn refuse(answer: &mut PartitionProduceResponse, refused: Refused) {
                     .with_batch_index(index)
                     .with_batch_index_error_message(answer.error_message.clone())
             }));
-        }
-    }
-}
-
-impl Produce {
-    pub fn partitions(&self) -> usize {
-        self.partitions.len()
-    }
-
-    /// Whether [`Self::finish`] would return at once.
-    pub fn is_decided(&self) -> bool {
-        self.owners.iter().all(|(_, results)| !results.is_empty())
-    }
-
-    /// Waits for the owners, and returns the frame to send: none for `acks=0`.
-    pub async fn finish(mut self) -> Result<Option<Bytes>, Closing> {
-        for (places, results) in self.owners {
-            let results = results.await.expect("the store answers every append");
-            for (place, result) in places.into_iter().zip(results) {
-                let (answer, timestamp_type) = &mut self.partitions[place];
-                match result {
-                    Ok(appended) => acknowledge(answer, appended, *timestamp_type),
-                    Err(error) => {
-                        answer.error_code = error_code(error, self.version).code();
-                        answer.error_message = Some(error.to_string().into());
-                    }
-                }
-            }
-        }
-        let mut answers = self.partitions.into_iter().map(|(answer, _)| answer);
-        if self.acks == 0 {
-            let error = answers.find_map(|answer| ResponseError::try_from_code(answer.error_code));
-            return error.map_or(Ok(None), |error| Err(Closing::Unacknowledged(error)));
-        }
-        let topics = self.topics.into_iter().map(|(topic, partitions)| {
-            topic.with_partition_responses(answers.by_ref().take(partitions).collect())
-        });
-        let response = ProduceResponse::default().with_responses(topics.collect());
-        Ok(Some(frame::encode_response(self.correlation_id, self.version, &response)?))
-    }
-}
-
-fn acknowledge(
-    answer: &mut PartitionProduceResponse,
-    appended: Appended,
-    timestamps: TimestampType,
-) {
-    answer.base_offset = appended.base_offset.0;
-    answer.log_start_offset = appended.log_start.0;
-    if timestamps == TimestampType::LogAppendTime {
-        answer.log_append_time_ms = appended.max_timestamp;
-    }
-}
-
-fn error_code(error: AppendError, version: i16) -> ResponseError {
-    match error {
-        AppendError::UnknownPartition => ResponseError::UnknownTopicOrPartition,
-        AppendError::Offline | AppendError::DiskFull if version >= FIRST_WITH_STORAGE_ERROR => {
-            ResponseError::KafkaStorageError
-        }
-        AppendError::Offline
-        | AppendError::DiskFull
-        | AppendError::BehindLog
-        | AppendError::NotLeader
-        | AppendError::Truncated => ResponseError::NotLeaderOrFollower,
-        AppendError::NotEnoughReplicas => ResponseError::NotEnoughReplicas,
-        AppendError::NotEnoughReplicasAfterAppend => ResponseError::NotEnoughReplicasAfterAppend,
-        AppendError::LargerThanSegment => ResponseError::RecordListTooLarge,
-        AppendError::Sequence(SequenceError::StaleEpoch { .. }) => {
-            ResponseError::InvalidProducerEpoch
-        }
-        AppendError::Sequence(SequenceError::OutOfOrder { .. }) => {
-            ResponseError::OutOfOrderSequenceNumber
         }
     }
 }
