@@ -16,6 +16,7 @@ pub struct Context {
     pub control: Control,
     pub advertised: Address,
     image: RefCell<Arc<Image>>,
+    coming: RefCell<Option<Arc<Image>>>,
     lease: Arc<AtomicU64>,
 }
 
@@ -27,7 +28,14 @@ impl Context {
         image: Arc<Image>,
     ) -> Context {
         let lease = control.lease();
-        Context { settings, control, advertised, image: RefCell::new(image), lease }
+        Context {
+            settings,
+            control,
+            advertised,
+            image: RefCell::new(image),
+            coming: RefCell::default(),
+            lease,
+        }
     }
 
     /// Zero while the node is cut off from the controller. Others may then lead in its place.
@@ -41,5 +49,16 @@ impl Context {
 
     pub fn set_image(&self, image: Arc<Image>) {
         self.image.replace(image);
+        self.coming.take();
+    }
+
+    /// Owners act on an image before it is set. A client that they turn away by it is to be sent to
+    /// the leader that it names.
+    pub fn announce(&self, image: Arc<Image>) {
+        self.coming.replace(Some(image));
+    }
+
+    pub fn newest_image(&self) -> Arc<Image> {
+        self.coming.borrow().clone().unwrap_or_else(|| self.image())
     }
 }

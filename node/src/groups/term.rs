@@ -58,8 +58,11 @@ impl Term {
     /// Looks now and then, since nothing tells of a lease that is renewed.
     pub async fn until(&self, owner: &Shard, holds: fn(&Term, &Shard) -> bool) -> Result<(), Over> {
         let (mut pause, longest_pause) = REPLICA_POLL_BACKOFF;
-        while !holds(&self, owner) {
+        loop {
             self.goes_on(owner)?;
+            if holds(self, owner) {
+                return Ok(());
+            }
             runtime::sleep(pause).await;
             pause = longest_pause.min(2 * pause);
         }

@@ -40,6 +40,10 @@ impl Router {
     /// Returns once every shard serves by `image`.
     pub fn publish(&mut self, image: Arc<Image>) {
         let earlier = std::mem::replace(&mut self.routes.image, image.clone());
+        for id in self.mailboxes.ids() {
+            let image = image.clone();
+            self.mailboxes.send(id, move |shard| shard.context.announce(image));
+        }
         self.remove_what_is_new(&image);
         for change in image.changes_since(&earlier) {
             match change {

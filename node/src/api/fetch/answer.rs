@@ -61,7 +61,7 @@ pub fn encode(
     if version >= FIRST_WITH_LEADERS
         && response.responses.iter().flat_map(|topic| &topic.partitions).any(is_for_the_leader)
     {
-        name_leaders(&mut response, &context.image());
+        name_leaders(&mut response, &context.newest_image());
     }
     let mut pieces =
         frame::encode_fetch_response(correlation_id, version, &response, &lengths)?.into_iter();

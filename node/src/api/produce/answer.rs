@@ -90,7 +90,7 @@ impl Produce {
         });
         let mut response = ProduceResponse::default().with_responses(topics.collect());
         if is_misdirected && self.version >= FIRST_WITH_LEADERS {
-            name_leaders(&mut response, &context.image(), self.version);
+            name_leaders(&mut response, &context.newest_image(), self.version);
         }
         Ok(Some(frame::encode_response(self.correlation_id, self.version, &response)?))
     }
