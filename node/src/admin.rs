@@ -2,14 +2,15 @@
 
 use std::io;
 use std::net::TcpListener;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use corelog_shard::runtime::uptime;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
@@ -20,17 +21,26 @@ use crate::limits::{
     ACCEPT_PAUSE, ADMIN_CONNECTION_TIMEOUT, MAX_ADMIN_CONNECTIONS, MAX_ADMIN_REQUEST_BYTES,
 };
 
-/// Whether the node serves clients. It does not at first.
+/// Whether the node serves clients: it has started, is not stopping, and holds a lease.
 #[derive(Clone, Debug, Default)]
-pub struct Readiness(Arc<AtomicBool>);
+pub struct Readiness(Arc<Mutex<Option<Arc<AtomicU64>>>>);
 
 impl Readiness {
-    pub fn set_ready(&self) {
-        self.0.store(true, Ordering::Relaxed);
+    pub fn set_ready(&self, lease: Arc<AtomicU64>) {
+        *self.lease() = Some(lease);
     }
 
     pub fn set_stopping(&self) {
-        self.0.store(false, Ordering::Relaxed);
+        *self.lease() = None;
+    }
+
+    fn is_ready(&self) -> bool {
+        let now = uptime().as_micros() as u64;
+        self.lease().as_ref().is_some_and(|until| now < until.load(Ordering::Relaxed))
+    }
+
+    fn lease(&self) -> MutexGuard<'_, Option<Arc<AtomicU64>>> {
+        self.0.lock().expect("nobody panics")
     }
 }
 
@@ -48,7 +58,7 @@ pub fn spawn(listener: TcpListener, readiness: Readiness) -> io::Result<()> {
 }
 
 async fn ready(State(readiness): State<Readiness>) -> (StatusCode, &'static str) {
-    if readiness.0.load(Ordering::Relaxed) {
+    if readiness.is_ready() {
         (StatusCode::OK, "ready\n")
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
@@ -96,7 +106,10 @@ mod tests {
             answer.split(' ').nth(1).unwrap().to_owned()
         };
         assert_eq!(["/health/live", "/health/ready", "/"].map(status), ["200", "503", "404"]);
-        readiness.set_ready();
+        let lease = Arc::new(AtomicU64::new(uptime().as_micros() as u64));
+        readiness.set_ready(lease.clone());
+        assert_eq!(status("/health/ready"), "503");
+        lease.store(u64::MAX, Ordering::Relaxed);
         assert_eq!(status("/health/ready"), "200");
         readiness.set_stopping();
         assert_eq!(["/health/live", "/health/ready"].map(status), ["200", "503"]);

@@ -218,14 +218,69 @@ pub const MAX_ADMIN_REQUEST_BYTES: usize = 16 * KIB;
 /// An accept fails at once while descriptors are short, so it must not be retried at once.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-// The metadata log
+// The control thread
 
 /// Commands that wait for the control thread. At the bound, their senders wait.
 pub const MAX_QUEUED_COMMANDS: usize = 64;
 
-/// The entries that a small snapshot may gather behind it, and the room kept for them. A larger
-/// snapshot may gather its own size, so that rewriting it stays a bounded share of the writes.
-pub const METADATA_ENTRIES_BYTES: u64 = MIB as u64;
+/// A node's commands that are with the controller, or wait for one.
+pub const MAX_OPEN_REQUESTS: usize = 64;
+
+/// A command waits this many sessions for a controller, which covers a few elections.
+pub const FORWARD_SESSIONS: u32 = 5;
+
+/// How long a controller that stays in office may take over a command. Clients wait as long.
+pub const FORWARD_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The commands whose repeats a controller knows as such. It is as many as may be open there.
+pub const REMEMBERED_REQUESTS: usize = corelog_coordination::limits::MAX_OPEN_COMMANDS;
+
+/// A node with no peer port keeps its timers for this many heartbeats after an input, and then
+/// sleeps. Anything that needs no write is done within a few.
+pub const LONE_TICKS: u32 = 32;
+
+/// A node says what it waits for after the first figure, and then at the second's intervals.
+pub const WAITING_NOTICE_INTERVALS: (Duration, Duration) =
+    (Duration::from_secs(2), Duration::from_secs(10));
+
+/// After its handover a node answers for this long. It covers a client's pause before a retry.
+pub const STOP_LINGER: Duration = Duration::from_millis(250);
+
+// Control links
+
+/// The links in each direction: two for every member.
+pub const MAX_PEER_LINKS: usize = 2 * corelog_coordination::limits::MAX_MEMBERS;
+
+/// Connections to the peer port that have not said who they are. Further ones wait in the backlog.
+pub const MAX_PEER_HANDSHAKES: usize = 64;
+
+/// The least time for a connection and its Hellos, however short the session.
+pub const MIN_PEER_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A link with nothing to send for this long is closed.
+pub const PEER_IDLE: Duration = Duration::from_secs(30);
+
+/// What waits for one link: twice the entries that Raft keeps in flight. More is dropped.
+pub const PEER_QUEUE_BYTES: usize = 8 * MIB;
+
+/// The least that a waiting message counts as.
+pub const PEER_MESSAGE_BYTES: usize = 2 * KIB;
+
+/// Far above a charter of the most voters. It is all that a node of another cluster can send.
+pub const MAX_LIVENESS_FRAME_BYTES: usize = 256 * KIB;
+
+/// The messages of each kind of link that wait for the machine.
+pub const MAX_QUEUED_ARRIVALS: usize = 64;
+
+// The metadata log
+
+/// The entries that a small snapshot may gather behind it. A larger one may gather its own size, so
+/// that writing snapshots stays a bounded share of the writes.
+pub const METADATA_TRIM_BYTES: usize = 256 * KIB;
+
+/// Likewise for the frames behind a file's base, each of which takes whole blocks. This much room is
+/// kept for them.
+pub const METADATA_FRAMES_BYTES: u64 = MIB as u64;
 
 /// Set aside for each partition beyond its first size, so that a start never needs more room. Its
 /// two epochs can grow by four bytes each, and the entry of a start adds its index.

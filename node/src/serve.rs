@@ -3,40 +3,60 @@
 //! Whatever can be refused without touching the disk is checked first.
 
 use std::error::Error;
+use std::net::TcpListener;
+use std::sync::Arc;
+use std::thread;
 
 use tracing::{info, warn};
 
 use crate::admin::{self, Readiness};
 use crate::cli::ServeArguments;
-use crate::control::MetadataLog;
+use crate::control::{self, MetadataLog};
+use crate::events::{Event, Events, Interruption};
 use crate::host::{self, DataDir, StopSignals};
+use crate::limits::STOP_LINGER;
 use crate::server::{Plan, Server};
-use crate::settings::AdminListen;
+use crate::settings::{Address, AdminListen, Settings, warn_about_topics};
 
 /// Runs a node until it is told to stop. An error is one line for the operator.
 pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
-    let settings = std::sync::Arc::new(arguments.into_settings()?);
-    if settings.peers.iter().flat_map(|it| it.voters.keys()).any(|id| *id != settings.node_id) {
-        return Err("corelog runs only as a lone node so far".into());
-    }
+    let settings = Arc::new(arguments.into_settings()?);
     for warning in &settings.warnings {
         warn!("{warning}");
     }
-    let signals = StopSignals::block();
+    let Err(error) = serve(&settings) else { return Ok(()) };
+    // A node that has served nobody has nothing to finish.
+    let Some(Interruption::Signal(signal)) = error.downcast_ref() else { return Err(error) };
+    info!("stopping on {signal}");
+    Ok(())
+}
+
+fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
+    let (events, notifier) = Events::new();
+    notifier.relay(StopSignals::block())?;
     let limits = host::raise_limits();
     let cores = host::shard_cores(settings.cores.as_deref(), limits.locked_bytes)?;
     host::probe_io_uring()?;
 
     // The lock comes before the ports: waiting for it also lets a killed node's sockets close.
-    let data_dir = DataDir::open(&settings.data_dir, settings.node_id)?;
+    let data_dir = DataDir::open(&settings.data_dir)?;
     let listener = host::bind(&settings.listen, "--listen")?;
-    let advertised = host::advertised_address(settings.advertise.as_ref(), listener.local_addr()?)?;
+    let address = listener.local_addr()?;
+    let advertised = host::advertised_address(settings.advertise.as_ref(), address)?;
+    let peer_port = open_peer_port(settings, &advertised)?;
     let readiness = start_admin(&settings.admin_listen)?;
-    let metadata = MetadataLog::open(&data_dir, &settings, &advertised)?;
-    let plan = Plan::new(&settings, cores, limits.descriptors, data_dir.path())
+    let log = MetadataLog::open(data_dir.path(), settings)?;
+    let plan = Plan::new(settings, cores, limits.descriptors, data_dir.path())
         .map_err(|error| format!("cannot measure {}: {error}", data_dir.path().display()))?;
+
+    let starting = control::start(settings, log, &advertised, peer_port, notifier.clone())
+        .map_err(|error| format!("cannot start the control threads: {error}"))?;
+    let control = starting.control.clone();
+    events.wait_for(Event::Registered)?;
+    let image = starting.first_image();
+    warn_about_topics(image.topics().map(Arc::as_ref));
     info!(
-        cluster = %metadata.image().cluster_id(),
+        cluster = %image.cluster_id(),
         data_dir = %data_dir.path().display(),
         %advertised,
         cores = ?plan.cores,
@@ -44,16 +64,49 @@ pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
         "starting node {}",
         settings.node_id
     );
+    let metadata = (starting, image);
+    let server =
+        Server::open(settings, plan, data_dir, metadata, advertised, (&events, &notifier))?;
 
-    let address = listener.local_addr()?;
-    let server = Server::start(settings, plan, data_dir.into(), metadata, (listener, advertised))?;
-    readiness.set_ready();
-    info!("ready: listening on {address}");
-
-    info!("stopping on {}", signals.wait());
+    let signal = match events.wait_for(Event::Serving) {
+        Ok(()) => {
+            server.accept(listener)?;
+            readiness.set_ready(control.lease());
+            info!("ready: listening on {address}");
+            events.wait_for_interruption()
+        }
+        Err(interruption) => interruption,
+    };
+    let Interruption::Signal(signal) = signal else { return Err(signal.into()) };
+    info!("stopping on {signal}");
     readiness.set_stopping();
+    if settings.peers.is_some() {
+        control.hand_over();
+        match events.wait_for(Event::MayStop) {
+            // Clients that still ask here are told the new leaders, and not cut off.
+            Ok(()) => thread::sleep(STOP_LINGER),
+            Err(Interruption::Signal(signal)) => warn!("giving up the handover on {signal}"),
+            Err(failure) => return Err(failure.into()),
+        }
+    }
     server.stop();
+    control.close();
     Ok(())
+}
+
+/// The listener for other nodes, and the address at which they reach it.
+fn open_peer_port(
+    settings: &Settings,
+    advertised: &Address,
+) -> Result<Option<(TcpListener, Address)>, Box<dyn Error>> {
+    let Some(peers) = &settings.peers else { return Ok(None) };
+    let listener = host::bind(&peers.listen, "--peer-listen")?;
+    let bound = listener.local_addr()?;
+    let host = if peers.listen.is_wildcard() { &advertised.host } else { &peers.listen.host };
+    let unlisted = || Address { host: host.clone(), port: bound.port() };
+    let address = peers.voters.get(&settings.node_id).cloned().unwrap_or_else(unlisted);
+    info!(%address, "listening for other nodes on {bound}");
+    Ok(Some((listener, address)))
 }
 
 fn start_admin(listen: &AdminListen) -> Result<Readiness, Box<dyn Error>> {

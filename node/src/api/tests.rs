@@ -20,8 +20,7 @@ use super::context::Context;
 use super::{
     api_versions, create_topics, delete_topics, describe_cluster, init_producer_id, metadata,
 };
-use crate::control::MetadataLog;
-use crate::host::DataDir;
+use crate::control::tests::start_lone;
 use crate::settings::Settings;
 
 struct Node {
@@ -34,12 +33,8 @@ impl Node {
     fn start(settings: &[(&str, &str)]) -> Node {
         let directory = tempfile::tempdir().unwrap();
         let settings = Arc::new(Settings::from_pairs(settings).unwrap());
-        let data_dir = DataDir::open(directory.path(), settings.node_id).unwrap();
-        let advertised = "node:7".parse().unwrap();
-        let log = MetadataLog::open(&data_dir, &settings, &advertised).unwrap();
-        let (image, (publish, images)) = (log.image(), mpsc::channel());
-        let control = log.spawn(move |image| publish.send(image).unwrap());
-        let context = Context::new(settings, control, advertised, image);
+        let (control, image, images) = start_lone(directory.path(), &settings);
+        let context = Context::new(settings, control, "node:7".parse().unwrap(), image);
         Node { context, images, _directory: directory }
     }
 

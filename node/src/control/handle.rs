@@ -1,101 +1,87 @@
 //! How other threads reach the control thread. Its futures need no particular runtime.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use corelog_coordination::control::{QuorumStatus, VoterChange};
 use corelog_coordination::metadata::{
-    Command, CreatePartitions, CreateTopics, Decommission, DeleteTopics, ElectLeaders, Purge,
-    Reassign, Recommission, Refusal, RemoveNode, TopicRef,
+    CreateMode, CreatePartitions, CreateTopics, DeleteTopics, Refusal, Topic, TopicRef,
 };
 use corelog_shard::replication::Report;
+use corelog_shard::runtime::uptime;
 use corelog_wire::peer::Identity;
-use corelog_wire::{NodeId, ProducerId, TopicId};
+use corelog_wire::{NodeId, ProducerId};
 use futures_lite::future::block_on;
 use kafka_protocol::ResponseError;
-use tokio::sync::{mpsc, oneshot};
+use serde::de::DeserializeOwned;
+use std::time::Duration;
+use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tracing::info;
 
-use super::thread::{Intent, Message, TopicResults};
-use crate::settings::TopicEdits;
+use super::driver::Input;
+use super::forwarder::Call;
+use super::request::{Forwarded, Intent, Letter, Order, Request, TopicResults, decode, encode};
+use crate::settings::{TopicEdits, warn_about_topics};
 
-/// A command that any node can have the controller decide.
-pub trait Forwarded: Command<Answer: Send + 'static> + Send + 'static {}
-
-impl Forwarded for ElectLeaders {}
-impl Forwarded for Reassign {}
-impl Forwarded for Decommission {}
-impl Forwarded for Recommission {}
-impl Forwarded for RemoveNode {}
-
-/// Each method returns once its change is synced and published. Dropping its future does not take
-/// the change back.
+/// Each request goes to the controller, and returns once this node's shards serve by an image that
+/// holds its change. Dropping its future does not take the change back.
 #[derive(Clone, Debug)]
-pub struct Control {
-    messages: mpsc::Sender<Message>,
-    identity: Identity,
-    incarnation: u64,
+pub struct Control(pub(super) Arc<Shared>);
+
+#[derive(Debug)]
+pub(super) struct Shared {
+    pub calls: mpsc::Sender<Call>,
+    pub inputs: mpsc::UnboundedSender<Input>,
+    pub lease: Arc<AtomicU64>,
+    pub incarnation: u64,
+    pub peer_address: String,
+    pub identity: watch::Receiver<Identity>,
+    pub controller: watch::Receiver<Option<NodeId>>,
+    /// Committed, and not yet given out.
+    pub producer_ids: Mutex<Range<i64>>,
 }
 
 impl Control {
-    pub(super) fn new(
-        messages: mpsc::Sender<Message>,
-        identity: Identity,
-        incarnation: u64,
-    ) -> Control {
-        Control { messages, identity, incarnation }
-    }
-
-    /// The microseconds of `uptime()` until which the node may lead.
+    /// The microseconds of `uptime()` until which the node may lead. It rises only after the shards
+    /// have adopted the images before it. A node with no peer port has `u64::MAX`.
     pub fn lease(&self) -> Arc<AtomicU64> {
-        Arc::new(AtomicU64::new(u64::MAX))
+        self.0.lease.clone()
     }
 
     pub fn incarnation(&self) -> u64 {
-        self.incarnation
+        self.0.incarnation
     }
 
     pub fn identity(&self) -> Identity {
-        self.identity.clone()
+        self.0.identity.borrow().clone()
     }
 
     pub fn controller(&self) -> Option<NodeId> {
-        Some(self.identity.node)
+        *self.0.controller.borrow()
     }
 
-    /// A lone node has only removals to report. One that is dropped is made again by its next start.
+    /// Never blocks. The report is repeated until the controller has decided it.
     pub fn report(&self, report: Report) {
-        if let Report::Removed(removals) = report {
-            let purge = Purge { node: self.identity.node, removals };
-            let _ = self.messages.try_send(Message::Run(Box::new(|it| drop(it.execute(purge)))));
-        }
-    }
-
-    pub async fn run<C: Forwarded>(&self, command: C) -> Result<C::Answer, Refusal> {
-        self.call(|reply| {
-            Message::Run(Box::new(|writer| drop(reply.send(writer.execute(command)))))
-        })
-        .await?
-    }
-
-    pub async fn change_voters(&self, _change: VoterChange) -> Result<(), Refusal> {
-        Err(Refusal::new(ResponseError::InvalidRequest, "A lone node is its own only voter."))
-    }
-
-    pub async fn describe_quorum(&self) -> Result<QuorumStatus, Refusal> {
-        self.call(|reply| Message::Run(Box::new(|writer| drop(reply.send(writer.log.status())))))
-            .await
+        self.send(Input::Report(report));
     }
 
     pub async fn create_topics(&self, command: CreateTopics) -> TopicResults {
-        let count = command.topics.len();
-        let answer = self.call(|reply| Message::Create(command, reply)).await;
-        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+        let (count, intent) =
+            (command.topics.len(), Intent::of(command.mode == CreateMode::ValidateOnly));
+        let created = |topic: &Topic| {
+            let partitions = topic.partitions.len();
+            info!(id = %topic.id, partitions, "created topic {}", topic.name);
+        };
+        let results = self.for_topics(Order::Create(command), intent, count, created).await;
+        warn_if_relaxed(&results, intent);
+        results
     }
 
     pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> TopicResults {
         let count = topics.len();
-        let answer = self.call(|reply| Message::Delete(DeleteTopics(topics), reply)).await;
-        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+        let deleted = |topic: &Topic| info!(id = %topic.id, "deleted topic {}", topic.name);
+        self.for_topics(Order::Delete(DeleteTopics(topics)), Intent::Commit, count, deleted).await
     }
 
     pub async fn create_partitions(
@@ -104,41 +90,101 @@ impl Control {
         intent: Intent,
     ) -> TopicResults {
         let count = command.0.len();
-        let answer = self.call(|reply| Message::Grow(command, intent, reply)).await;
-        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+        let grown =
+            |it: &Topic| info!("topic {} now has {} partitions", it.name, it.partitions.len());
+        self.for_topics(Order::Grow(command), intent, count, grown).await
     }
 
-    pub async fn alter_settings(&self, command: Vec<TopicEdits>, intent: Intent) -> TopicResults {
-        let count = command.len();
-        let answer = self.call(|reply| Message::Alter(command, intent, reply)).await;
-        answer.unwrap_or_else(|refusal| vec![Err(refusal); count])
+    pub async fn alter_settings(&self, topics: Vec<TopicEdits>, intent: Intent) -> TopicResults {
+        let count = topics.len();
+        let altered =
+            |it: &Topic| info!("topic {} now has the settings {:?}", it.name, it.settings);
+        let results = self.for_topics(Order::Alter(topics), intent, count, altered).await;
+        warn_if_relaxed(&results, intent);
+        results
     }
 
-    /// Records that the data of these deleted topics is durably gone.
-    pub async fn purge(&self, topics: Vec<TopicId>) -> Result<(), Refusal> {
-        self.call(|reply| Message::Purge(topics, reply)).await?
-    }
-
-    /// An id that no producer has had, in this life of the node or an earlier one.
+    /// An id that no producer has had, on any node.
     pub async fn next_producer_id(&self) -> Result<ProducerId, Refusal> {
-        self.call(Message::NextProducerId).await?
+        // Those who wait in turn for an absent controller should not each wait anew.
+        let asked_at = uptime();
+        let mut block = self.0.producer_ids.lock().await;
+        if block.is_empty() {
+            *block =
+                self.call(Request::Decide(Order::ProducerIds, Intent::Commit), asked_at).await?;
+        }
+        Ok(ProducerId(block.next().expect("a block is not empty")))
     }
 
-    /// Blocks until the commands queued so far are done and the log is closed. Later commands are
-    /// refused.
-    pub fn stop(&self) {
-        block_on(async {
-            if self.messages.send(Message::Stop).await.is_ok() {
-                self.messages.closed().await;
-            }
-        });
+    pub async fn run<C: Forwarded>(&self, command: C) -> Result<C::Answer, Refusal> {
+        self.call(Request::Decide(command.into_order(), Intent::Commit), uptime()).await
     }
 
-    async fn call<A>(&self, ask: impl FnOnce(oneshot::Sender<A>) -> Message) -> Result<A, Refusal> {
+    pub async fn change_voters(&self, change: VoterChange) -> Result<(), Refusal> {
+        self.call(Request::ChangeVoters(change), uptime()).await
+    }
+
+    /// Its times are by this node's `uptime()`.
+    pub async fn describe_quorum(&self) -> Result<QuorumStatus, Refusal> {
+        let (theirs, mut status): (Duration, QuorumStatus) =
+            self.call(Request::DescribeQuorum, uptime()).await?;
+        let ours = uptime();
+        let times =
+            status.members.iter_mut().flat_map(|it| [&mut it.heard_at, &mut it.caught_up_at]);
+        times.flatten().for_each(|time| *time = ours.saturating_sub(theirs.saturating_sub(*time)));
+        Ok(status)
+    }
+
+    /// Begins to hand over the node's partitions and roles. `Event::MayStop` follows.
+    pub fn hand_over(&self) {
+        self.send(Input::HandOver);
+    }
+
+    /// Blocks until the log is closed. Requests that are open, and later ones, are refused.
+    pub fn close(&self) {
+        self.send(Input::Close);
+        block_on(self.0.inputs.closed());
+    }
+
+    pub(super) fn send(&self, input: Input) {
+        // Once the thread has ended, so does the process.
+        let _ = self.0.inputs.send(input);
+    }
+
+    async fn for_topics(
+        &self,
+        order: Order,
+        intent: Intent,
+        count: usize,
+        log: impl Fn(&Topic),
+    ) -> TopicResults {
+        if count == 0 {
+            return Vec::new();
+        }
+        let answer = self.call(Request::Decide(order, intent), uptime()).await;
+        let results: TopicResults = answer.unwrap_or_else(|refusal| vec![Err(refusal); count]);
+        if intent == Intent::Commit {
+            results.iter().flatten().for_each(|topic| log(topic));
+        }
+        results
+    }
+
+    async fn call<A: DeserializeOwned>(
+        &self,
+        request: Request,
+        asked_at: Duration,
+    ) -> Result<A, Refusal> {
         // Clients retry this error, and by then the node may be back.
         let stopping = || Refusal::new(ResponseError::NotController, "The node is stopping.");
+        let letter = encode(&Letter { reply_to: self.0.peer_address.clone(), request }).into();
         let (reply, answer) = oneshot::channel();
-        self.messages.send(ask(reply)).await.map_err(|_| stopping())?;
-        answer.await.map_err(|_| stopping())
+        self.0.calls.send(Call { letter, asked_at, reply }).await.map_err(|_| stopping())?;
+        decode(&answer.await.map_err(|_| stopping())??)
+    }
+}
+
+fn warn_if_relaxed(results: &TopicResults, intent: Intent) {
+    if intent == Intent::Commit {
+        warn_about_topics(results.iter().flatten().map(Arc::as_ref));
     }
 }

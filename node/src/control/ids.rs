@@ -2,7 +2,6 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use corelog_coordination::metadata::ClusterId;
 use corelog_wire::TopicId;
 use uuid::Uuid;
 
@@ -10,11 +9,7 @@ pub fn new_topic_id() -> TopicId {
     TopicId(draw())
 }
 
-pub(super) fn new_cluster_id() -> ClusterId {
-    ClusterId(URL_SAFE_NO_PAD.encode(draw()))
-}
-
-pub(super) fn new_incarnation() -> u64 {
+pub(super) fn random() -> u64 {
     Uuid::new_v4().as_u64_pair().1
 }
 

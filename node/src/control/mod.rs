@@ -1,26 +1,26 @@
-//! The metadata log and the thread that writes it.
+//! Runs the node's part in the cluster: the `Control` state machine, its log and its links.
 //!
-//! A change is synced, then applied, then published to the shards, and only then answered.
+//! Three threads share the work, so that heartbeats wait for neither the disk nor the shards. One
+//! runs the machine and the links, one writes the log, and one publishes to the shards. A change is
+//! committed, then published on the node that was asked, and only then answered.
 
-mod error;
-mod format;
+mod announce;
+mod driver;
+mod executor;
+mod forwarder;
 mod handle;
+mod health;
 mod ids;
-mod inspect;
 mod log;
-mod quorum;
-mod recovery;
-mod store;
+mod publisher;
+mod request;
+mod start;
 #[cfg(test)]
-mod tests;
-mod thread;
+pub mod tests;
 
-pub use error::MetadataError;
-pub use handle::{Control, Forwarded};
+pub use handle::Control;
 pub use ids::new_topic_id;
-pub use inspect::{is_in, read_image};
-pub use log::MetadataLog;
-pub use thread::Intent;
-
-/// The log's place in the data directory.
-const DIRECTORY: &str = "metadata";
+pub use log::{MetadataError, MetadataLog, is_in, read_image};
+pub use publisher::Update;
+pub use request::{Forwarded, Intent};
+pub use start::{Starting, start};

@@ -7,10 +7,9 @@ use std::path::{self, Path, PathBuf};
 use std::thread;
 use std::time::Instant;
 
-use corelog_wire::{DirectoryId, NodeId};
+use corelog_wire::NodeId;
 use nix::unistd::{AccessFlags, access};
 
-use super::identity::{self, Identity};
 use crate::limits::{LOCK_PATIENCE, LOCK_RETRY_INTERVAL};
 
 #[derive(Debug)]
@@ -18,8 +17,6 @@ pub struct DataDir {
     path: PathBuf,
     /// The directory itself: unlike a lock file, it cannot be removed from under the data.
     lock: File,
-    /// As it was read, or drafted.
-    identity: Identity,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -63,7 +60,7 @@ pub enum DataDirError {
 }
 
 impl DataDirError {
-    pub(super) fn from_io(path: &Path, error: io::Error) -> DataDirError {
+    pub fn from_io(path: &Path, error: io::Error) -> DataDirError {
         let path = path.to_owned();
         match error.kind() {
             ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
@@ -75,9 +72,8 @@ impl DataDirError {
 }
 
 impl DataDir {
-    /// Makes the directory durably if it is missing, locks it, and checks that it is this node's
-    /// and supports O_DIRECT.
-    pub fn open(path: &Path, node_id: NodeId) -> Result<DataDir, DataDirError> {
+    /// Makes the directory durably if it is missing, and locks it.
+    pub fn open(path: &Path) -> Result<DataDir, DataDirError> {
         let failed = |error| DataDirError::from_io(path, error);
         let path = path::absolute(path).map_err(failed)?;
         create_durably(&path).map_err(failed)?;
@@ -91,8 +87,7 @@ impl DataDir {
         if path.join("meta.properties").exists() {
             return Err(DataDirError::Kafka(path));
         }
-        let identity = identity::check_or_draft(&path, node_id)?;
-        Ok(DataDir { path, lock, identity })
+        Ok(DataDir { path, lock })
     }
 
     pub fn path(&self) -> &Path {
@@ -102,24 +97,6 @@ impl DataDir {
     /// The lock lasts as long as anything refers to this descriptor's open file.
     pub fn lock_fd(&self) -> BorrowedFd<'_> {
         self.lock.as_fd()
-    }
-
-    /// Whether a node has ever had a metadata log here.
-    pub fn was_used(&self) -> io::Result<bool> {
-        identity::exists(&self.path)
-    }
-
-    /// Records durably that the metadata log exists, and returns the directory's id. If the
-    /// identity was lost, the id that the log has `registered` is taken up again.
-    pub fn mark_used(&self, registered: Option<DirectoryId>) -> io::Result<DirectoryId> {
-        let mut identity = self.identity;
-        if let Some(directory_id) = registered
-            && !self.was_used()?
-        {
-            identity.directory_id = directory_id;
-            identity::draft(&self.path, identity)?;
-        }
-        identity::confirm(&self.path).map(|()| identity.directory_id)
     }
 }
 
@@ -162,7 +139,7 @@ mod tests {
     fn a_directory_is_made_and_stays_locked_while_its_descriptor_lives() {
         let root = tempfile::tempdir().unwrap();
         let path = root.path().join("a/b");
-        let open = || DataDir::open(&path, NodeId(1));
+        let open = || DataDir::open(&path);
         let held = open().unwrap().lock_fd().try_clone_to_owned().unwrap();
         assert!(matches!(open(), Err(DataDirError::Locked(_))));
         drop(held);
@@ -174,8 +151,8 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let file = root.path().join("meta.properties");
         fs::write(&file, "version=1").unwrap();
-        assert!(matches!(DataDir::open(root.path(), NodeId(1)), Err(DataDirError::Kafka(_))));
-        let message = DataDir::open(&file, NodeId(1)).unwrap_err().to_string();
+        assert!(matches!(DataDir::open(root.path()), Err(DataDirError::Kafka(_))));
+        let message = DataDir::open(&file).unwrap_err().to_string();
         assert!(message.contains("not a directory"), "{message}");
         assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }

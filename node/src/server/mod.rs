@@ -9,12 +9,12 @@ pub mod routes;
 mod shard;
 pub mod shards;
 
-use std::collections::BTreeSet;
 use std::error::Error;
-use std::fs;
 use std::net::TcpListener;
 use std::sync::{Arc, mpsc};
+use std::{fs, io};
 
+use corelog_coordination::metadata::Image;
 use corelog_shard::Volume;
 use corelog_shard::runtime::{self, Beat};
 use futures_lite::future::block_on;
@@ -26,45 +26,42 @@ use self::router::Router;
 pub use self::shard::Shard;
 use self::shard::{Launch, Recovery};
 use self::shards::Mailboxes;
-use crate::control::{Control, MetadataLog};
+use crate::control::{Starting, Update};
+use crate::events::{Event, Events, Notifier};
 use crate::host::DataDir;
 use crate::settings::{Address, Settings};
 
 pub struct Server {
     mailboxes: Mailboxes,
-    control: Control,
+    max_connections: usize,
 }
 
 impl Server {
-    /// Returns once every shard has recovered its partitions and connections are being accepted.
-    pub fn start(
-        settings: Arc<Settings>,
+    /// Returns once every shard has recovered its partitions, and follows the metadata.
+    pub fn open(
+        settings: &Arc<Settings>,
         plan: Plan,
-        data_dir: Arc<DataDir>,
-        metadata: MetadataLog,
-        (listener, advertised): (TcpListener, Address),
+        data_dir: DataDir,
+        (starting, image): (Starting, Arc<Image>),
+        advertised: Address,
+        (events, notifier): (&Events, &Notifier),
     ) -> Result<Server, Box<dyn Error>> {
-        let image = metadata.image();
-        let deleted: BTreeSet<_> = image.deleted_topics(settings.node_id).collect();
         let (mailboxes, inboxes) = Mailboxes::new(plan.cores.len());
         let mut router = Router::new(settings.clone(), mailboxes.clone(), image);
-        let routes = router.routes();
-        let control = metadata.spawn(move |image| router.publish(image));
         let launch = Arc::new(Launch {
             replayed: Barrier::new(plan.cores.len()),
             mailboxes: mailboxes.clone(),
-            control: control.clone(),
-            settings,
+            control: starting.control.clone(),
+            settings: settings.clone(),
             plan,
-            data_dir,
+            data_dir: data_dir.into(),
             advertised,
-            routes,
-            deleted,
+            routes: router.routes(),
         });
 
         let (beat, (report, reports)) = (Beat::start()?, mpsc::channel());
         for (id, inbox) in mailboxes.ids().zip(inboxes) {
-            let (launch, report) = (launch.clone(), report.clone());
+            let (launch, report, notifier) = (launch.clone(), report.clone(), notifier.clone());
             let cpu = launch.plan.cores[id.0];
             let main = async move || {
                 let opened = Shard::open(id, &launch).await;
@@ -72,11 +69,12 @@ impl Server {
                 // After another shard's failure nobody listens, and the process is ending.
                 match opened {
                     Ok((shard, recovery)) => {
-                        let _ = report.send(Ok(recovery));
+                        let _ = report.send(recovery);
+                        notifier.send(Event::Opened);
                         cleaning::start(&shard);
                         inbox.serve(shard).await;
                     }
-                    Err(error) => drop(report.send(Err(error.to_string()))),
+                    Err(error) => notifier.fail(error),
                 }
                 std::future::pending::<()>().await;
             };
@@ -85,25 +83,27 @@ impl Server {
         }
         let mut total = Recovery::default();
         for _ in mailboxes.ids() {
-            let recovery = reports.recv()??;
+            events.wait_for(Event::Opened)?;
+            let recovery = reports.recv()?;
             total.read_bytes += recovery.read_bytes;
             total.bound_bytes += recovery.bound_bytes;
         }
         info!("recovered: read {} bytes, bound {} bytes", total.read_bytes, total.bound_bytes);
 
         warn_about_strangers(&launch);
-        if !launch.deleted.is_empty()
-            && let Err(refusal) = block_on(control.purge(launch.deleted.iter().copied().collect()))
-        {
-            warn!("deleted topics stay listed in the metadata until the next start: {refusal}");
-        }
-        acceptor::spawn(listener, mailboxes.clone(), launch.plan.max_connections)?;
-        Ok(Server { mailboxes, control })
+        starting.finish(mailboxes.clone(), move |update| match update {
+            Update::Image(image) => router.publish(image),
+            Update::News(news) => router.tell(news),
+        })?;
+        Ok(Server { mailboxes, max_connections: launch.plan.max_connections })
+    }
+
+    pub fn accept(&self, listener: TcpListener) -> io::Result<()> {
+        acceptor::spawn(listener, self.mailboxes.clone(), self.max_connections)
     }
 
     /// Takes no more requests, answers the produces in flight, and empties the journals.
     pub fn stop(self) {
-        self.control.stop();
         let stops: Vec<_> =
             self.mailboxes.ids().map(|id| self.mailboxes.call(id, Shard::stop)).collect();
         stops.into_iter().for_each(block_on);

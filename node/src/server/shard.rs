@@ -10,7 +10,6 @@ use corelog_shard::disk::UringDisk;
 use corelog_shard::replication::{Replicas, Report};
 use corelog_shard::runtime::{self, Pipes, Ring, ShardScheduler, SpliceFiles};
 use corelog_shard::{StorageError, Store, StoreConfig, Volume, buffer, replay_journals};
-use corelog_wire::TopicId;
 use tokio::sync::{Barrier, Mutex};
 
 use super::Plan;
@@ -41,6 +40,7 @@ pub struct Shard {
     pub recompressed: Budget,
     pub responses: Gauge,
     pub sessions: Gauge,
+    pub ring: Rc<Ring>,
     pub pipes: Rc<Pipes>,
     pub splice_files: SpliceFiles,
     /// Held while a large batch is decompressed off the shard, which bounds that memory.
@@ -57,7 +57,6 @@ pub(super) struct Launch {
     pub control: Control,
     pub mailboxes: Mailboxes,
     pub routes: Arc<Routes>,
-    pub deleted: BTreeSet<TopicId>,
     pub replayed: Barrier,
 }
 
@@ -111,6 +110,7 @@ impl Shard {
             recompressed: Budget::new(RECOMPRESSED_BYTES),
             responses: Gauge::new(plan.response_bytes),
             sessions: Gauge::new(plan.session_bytes),
+            ring: ring.clone(),
             pipes: Pipes::new(ring.clone(), plan.pipes),
             splice_files: SpliceFiles::new(ring, plan.splice_files),
             decompressing: Mutex::new(()),

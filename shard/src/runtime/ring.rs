@@ -14,6 +14,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 use std::{io, mem};
 
 use bytes::Bytes;
@@ -25,7 +26,7 @@ use nix::sched::CpuSet;
 use slab::Slab;
 use tokio::sync::oneshot;
 
-use super::{beat, spawn};
+use super::{beat, spawn, uptime};
 use crate::buffer::Buffer;
 
 /// Operations that one submission takes. More than this wait for the next; none is refused.
@@ -36,7 +37,8 @@ type Completion = Box<dyn FnOnce(i32)>;
 pub struct Ring {
     uring: RefCell<IoUring>,
     unsubmitted: RefCell<VecDeque<squeue::Entry>>,
-    in_flight: RefCell<Slab<Completion>>,
+    /// Each with the `uptime` at which it was queued.
+    in_flight: RefCell<Slab<(Duration, Completion)>>,
     driver: RefCell<Option<Waker>>,
 }
 
@@ -61,6 +63,11 @@ impl Ring {
         });
         spawn(ring.clone().drive(completions));
         Ok(ring)
+    }
+
+    /// The `uptime` at which the oldest unfinished operation was queued.
+    pub fn oldest_start(&self) -> Option<Duration> {
+        self.in_flight.borrow().iter().map(|(_, (start, _))| *start).min()
     }
 
     pub(crate) async fn open(&self, path: &Path, flags: OFlag) -> io::Result<OwnedFd> {
@@ -133,11 +140,12 @@ impl Ring {
         finish: F,
     ) -> impl Future<Output = io::Result<T>> + use<O, T, F> {
         let (sender, result) = oneshot::channel();
-        let key = self.in_flight.borrow_mut().insert(Box::new(move |result| {
+        let completion: Completion = Box::new(move |result| {
             let count = usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result));
             // Nobody may be waiting any more.
             let _ = sender.send(count.map(|count| finish(owned, count)));
-        }));
+        });
+        let key = self.in_flight.borrow_mut().insert((uptime(), completion));
         self.unsubmitted.borrow_mut().push_back(entry.user_data(key as u64));
         if let Some(driver) = self.driver.take() {
             driver.wake();
@@ -195,7 +203,7 @@ impl Ring {
         loop {
             let Some(entry) = self.uring.borrow_mut().completion().next() else { return };
             let completion = self.in_flight.borrow_mut().try_remove(entry.user_data() as usize);
-            if let Some(completion) = completion {
+            if let Some((_, completion)) = completion {
                 completion(entry.result());
             }
         }

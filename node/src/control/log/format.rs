@@ -1,11 +1,12 @@
 //! What the metadata log's files hold. `docs/metadata.md` describes it for people.
 
+use corelog_coordination::control::{Stored, Write};
 use corelog_coordination::metadata::Record;
-use corelog_wire::NodeId;
+use corelog_wire::envelope;
 use serde::{Deserialize, Serialize};
 
 use crate::host::BLOCK_BYTES;
-use corelog_wire::envelope::Stored;
+use crate::host::identity::Identity;
 
 pub const MARKS_FILE: &str = "marks";
 pub const LOG_FILES: [&str; 2] = ["log-0", "log-1"];
@@ -25,7 +26,7 @@ impl Mark {
     }
 }
 
-/// One use of a log file: a snapshot and the entries after it.
+/// One use of a log file: a base and the writes after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Generation {
     pub number: u64,
@@ -45,50 +46,32 @@ impl Generation {
 pub struct Frame {
     pub generation: Generation,
     pub position: u64,
-    pub ballot: Ballot,
     pub body: Body,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Body {
     /// The first frame of a generation, and no other.
-    Snapshot(Snapshot),
-    Entries(Vec<Entry>),
+    Base(Box<Contents>),
+    Writes(Vec<Write>),
 }
 
-/// Raft's current term, and whom this node voted for in it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Ballot {
-    pub term: u64,
-    pub vote: u64,
+/// Whose log it is, and the sum of its writes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Contents {
+    pub owner: Identity,
+    pub stored: Stored,
 }
 
-/// An entry's place in the Raft log.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct EntryId {
-    pub index: u64,
-    pub term: u64,
+/// The records in the data of an entry or a snapshot. `None` if another version wrote them.
+pub fn records(data: &[u8]) -> Option<Vec<Record>> {
+    if data.is_empty() { Some(Vec::new()) } else { postcard::from_bytes(data).ok() }
 }
 
-/// The records of one decision, which take effect together.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Entry {
-    pub id: EntryId,
-    pub records: Vec<Record>,
-}
-
-/// Stands for every entry up to and including `last`.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Snapshot {
-    pub last: EntryId,
-    pub voters: Vec<NodeId>,
-    pub records: Vec<Record>,
-}
-
-impl Stored for Mark {
+impl envelope::Stored for Mark {
     const MAGIC: [u8; 8] = *b"corelgmk";
 }
 
-impl Stored for Frame {
+impl envelope::Stored for Frame {
     const MAGIC: [u8; 8] = *b"corelgmd";
 }

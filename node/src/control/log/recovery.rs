@@ -2,36 +2,18 @@
 //!
 //! A frame that does not check out is damage below the newest mark, and the end of the log above.
 
-use corelog_coordination::metadata::Controller;
+use corelog_wire::envelope::{self, Stored, Unreadable};
 use tracing::warn;
 
 use super::MetadataError;
 use super::error::AtPath;
-use super::format::{Ballot, Body, Entry, Frame, Mark, Snapshot};
+use super::format::{Body, Contents, Frame, Mark};
 use crate::host::{BLOCK_BYTES, BlockFile};
-use corelog_wire::envelope::{self, Stored, Unreadable};
-
-/// What the log holds.
-#[derive(Debug)]
-pub struct Contents {
-    pub ballot: Ballot,
-    pub snapshot: Snapshot,
-    pub entries: Vec<Entry>,
-}
-
-impl Contents {
-    pub fn replay(self) -> Controller {
-        let mut controller = Controller::default();
-        let later = self.entries.into_iter().flat_map(|entry| entry.records);
-        self.snapshot.records.into_iter().chain(later).for_each(|record| controller.apply(record));
-        controller
-    }
-}
 
 /// Where the log lies in its file.
 #[derive(Debug)]
 pub struct Extent {
-    pub snapshot_bytes: u64,
+    pub base_bytes: u64,
     pub end: u64,
 }
 
@@ -63,27 +45,19 @@ pub fn read_log(log: &BlockFile, mark: Mark) -> Result<(Contents, Extent), Metad
             |frame: &Frame| frame.generation == mark.generation && frame.position == position;
         read(log, position).map(|found| found.filter(|(frame, _)| belongs(frame)))
     };
-    let Some((Frame { ballot, body: Body::Snapshot(snapshot), .. }, snapshot_bytes)) = frame_at(0)?
-    else {
+    let Some((Frame { body: Body::Base(mut contents), .. }, base_bytes)) = frame_at(0)? else {
         return Err(damaged(log, 0));
     };
-    let mut contents = Contents { ballot, snapshot, entries: Vec::new() };
-    let mut end = snapshot_bytes;
+    let mut end = base_bytes;
     while let Some((frame, bytes)) = frame_at(end)? {
-        let next = contents.snapshot.last.index + 1 + contents.entries.len() as u64;
-        match frame.body {
-            Body::Entries(entries) if entries.iter().zip(next..).all(|(e, n)| e.id.index == n) => {
-                contents.entries.extend(entries);
-            }
-            _ => return Err(damaged(log, end)),
-        }
-        contents.ballot = frame.ballot;
+        let Body::Writes(writes) = frame.body else { return Err(damaged(log, end)) };
+        writes.into_iter().for_each(|write| contents.stored.apply(write));
         end += bytes;
     }
     if end < mark.synced_bytes {
         return Err(damaged(log, end));
     }
-    Ok((contents, Extent { snapshot_bytes, end }))
+    Ok((*contents, Extent { base_bytes, end }))
 }
 
 /// The value at `position` and the length of its blocks, if an intact one is there.

@@ -3,11 +3,12 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use corelog_coordination::metadata::Refusal;
 use corelog_wire::NodeId;
 
+use crate::host::DataDirError;
 use crate::limits::MAX_METADATA_BYTES;
 
+/// Each message is what was found, a semicolon, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum MetadataError {
     #[error(
@@ -29,8 +30,18 @@ pub enum MetadataError {
          beside it; restore the whole data directory from one backup"
     )]
     OtherDirectory(PathBuf),
-    #[error("cannot register this node: {0}")]
-    Unregistered(Refusal),
+    #[error(
+        "the data directory {path} belongs to a cluster with other nodes ({others}), and cannot \
+         run alone; start it with that cluster's --voters"
+    )]
+    NotAlone { path: PathBuf, others: String },
+    #[error(
+        "the data directory {0} has lost its metadata, and has yet to get it back from its \
+         cluster; start it with that cluster's --voters"
+    )]
+    Rejoining(PathBuf),
+    #[error(transparent)]
+    Identity(#[from] DataDirError),
     #[error("the disk has no room for the metadata log {0}; free some space, or delete topics")]
     DiskFull(PathBuf),
     #[error(
@@ -40,8 +51,25 @@ pub enum MetadataError {
     TooLarge,
     #[error("cannot read or write {path}: {error}; check the disk, then restart the node")]
     Io { path: PathBuf, error: io::Error },
-    #[error("the metadata log has been read-only since a write failed; restart the node")]
-    Offline,
+}
+
+impl MetadataError {
+    /// Whether something that was synced is gone for good.
+    pub(super) fn is_loss(&self) -> bool {
+        matches!(
+            self,
+            MetadataError::Damaged { .. }
+                | MetadataError::Missing(_)
+                | MetadataError::Identity(DataDirError::DamagedIdentity(_))
+        )
+    }
+
+    /// The message without its advice.
+    pub(super) fn finding(&self) -> String {
+        let mut message = self.to_string();
+        message.truncate(message.rfind(';').unwrap_or(message.len()));
+        message
+    }
 }
 
 /// Names the file that an I/O error is about.

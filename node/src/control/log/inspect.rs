@@ -1,0 +1,37 @@
+//! Reads the metadata log of a node that is not running, and writes nothing.
+
+use std::io;
+use std::path::Path;
+
+use corelog_coordination::metadata::{Controller, Image};
+
+use super::error::AtPath;
+use super::format::{LOG_FILES, MARKS_FILE, records};
+use super::{MetadataError, recovery};
+use crate::host::BlockFile;
+
+pub fn is_in(data_dir: &Path) -> bool {
+    data_dir.join(super::DIRECTORY).join(MARKS_FILE).exists()
+}
+
+/// The image of every entry in the log, and the damage that a start would get past. In a cluster
+/// the last entries may not be committed.
+pub fn read_image(data_dir: &Path) -> Result<(Image, Option<MetadataError>), MetadataError> {
+    let open = |name| {
+        let path = data_dir.join(super::DIRECTORY).join(name);
+        BlockFile::open_read_only(&path).at(&path)
+    };
+    let (marks, logs) = (open(MARKS_FILE)?, [open(LOG_FILES[0])?, open(LOG_FILES[1])?]);
+    let (mark, unreadable) = recovery::read_marks(&marks)?;
+    let log = &logs[mark.generation.file()];
+    let stored = recovery::read_log(log, mark)?.0.stored;
+    let mut controller = Controller::default();
+    let entries = stored.entries.iter().map(|entry| &entry.data);
+    for data in [&stored.snapshot.data].into_iter().chain(entries) {
+        let unknown = || io::Error::other("it holds a record of another version of corelog");
+        let records = records(data).ok_or_else(unknown).at(log.path())?;
+        records.into_iter().for_each(|record| controller.apply(record));
+    }
+    let damage = unreadable.map(|offset| recovery::damaged(&marks, offset));
+    Ok((controller.image().clone(), damage))
+}

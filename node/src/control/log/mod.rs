@@ -1,0 +1,126 @@
+//! The node's copy of the metadata log, and the directory id under which it is a member.
+//!
+//! A directory id never outlives anything that was synced under it: with the log goes the id.
+
+mod error;
+mod format;
+mod inspect;
+mod recovery;
+mod room;
+mod store;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use corelog_coordination::control::Stored;
+use corelog_wire::DirectoryId;
+use tracing::warn;
+
+use self::error::AtPath;
+pub use self::error::MetadataError;
+pub use self::inspect::{is_in, read_image};
+pub use self::room::Room;
+use self::store::Store;
+pub use self::writer::{Done, Writer};
+use crate::host::{DataDirError, identity, sync_directory};
+use crate::settings::Settings;
+
+/// The log's place in the data directory.
+const DIRECTORY: &str = "metadata";
+/// Where a log that could not be used is kept, until the next one takes its place.
+const SET_ASIDE: &str = "metadata.damaged";
+
+pub struct MetadataLog(Store);
+
+impl MetadataLog {
+    /// Returns once the directory's id, and all that the log holds, is synced.
+    pub fn open(data_dir: &Path, settings: &Settings) -> Result<MetadataLog, MetadataError> {
+        let mut voters = settings.peers.iter().flat_map(|peers| peers.voters.keys());
+        let has_others = voters.any(|voter| *voter != settings.node_id);
+        let store = match open(data_dir, settings, has_others) {
+            Err(error) if has_others && error.is_loss() => {
+                warn!(
+                    "{}: setting the metadata aside as {SET_ASIDE}, and joining the cluster under \
+                     a new directory id",
+                    error.finding()
+                );
+                set_aside(data_dir)?;
+                open(data_dir, settings, has_others)?
+            }
+            opened => opened?,
+        };
+        let stored = store.stored();
+        let changes = stored.entries.iter().rev().find_map(|entry| entry.members.as_ref());
+        let members = changes.unwrap_or(&stored.snapshot.members);
+        let others = members.iter().filter(|member| member.node != settings.node_id);
+        let others = Vec::from_iter(others.map(|it| format!("{}@{}", it.node, it.address)));
+        if settings.peers.is_none() && !others.is_empty() {
+            return Err(MetadataError::NotAlone {
+                path: data_dir.to_owned(),
+                others: others.join(","),
+            });
+        }
+        if !has_others && stored.charter.is_none() && data_dir.join(SET_ASIDE).exists() {
+            return Err(MetadataError::Rejoining(data_dir.to_owned()));
+        }
+        Ok(MetadataLog(store))
+    }
+
+    pub fn directory_id(&self) -> DirectoryId {
+        self.0.owner().directory_id
+    }
+
+    pub(super) fn stored(&self) -> Stored {
+        self.0.stored().clone()
+    }
+}
+
+fn open(data_dir: &Path, settings: &Settings, has_others: bool) -> Result<Store, MetadataError> {
+    let directory = data_dir.join(DIRECTORY);
+    let was_used = identity::exists(data_dir).at(data_dir)?;
+    let identity = identity::check_or_draft(data_dir, settings.node_id)?;
+    if !directory.try_exists().at(&directory)? {
+        if was_used {
+            return Err(MetadataError::Missing(directory));
+        }
+        Store::create(&directory, identity)?;
+    }
+    let store = Store::open(&directory)?;
+    let owner = store.owner();
+    if owner.node_id != settings.node_id {
+        return Err(MetadataError::OtherNode { path: directory, owner: owner.node_id });
+    }
+    if owner != identity {
+        if was_used {
+            return Err(MetadataError::OtherDirectory(directory));
+        }
+        // Whatever took the identity may have taken records too, and other nodes have copies.
+        if has_others && store.stored().charter.is_some() {
+            return Err(MetadataError::Missing(data_dir.join(identity::FILE)));
+        }
+        identity::draft(data_dir, owner).map_err(|error| DataDirError::from_io(data_dir, error))?;
+    }
+    identity::confirm(data_dir).at(data_dir)?;
+    Ok(store)
+}
+
+/// The log goes first, so that a start which is cut short finds a loss again.
+fn set_aside(data_dir: &Path) -> Result<(), MetadataError> {
+    let (directory, aside) = (data_dir.join(DIRECTORY), data_dir.join(SET_ASIDE));
+    let unless_missing = |result: std::io::Result<()>| match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        result => result,
+    };
+    if directory.exists() {
+        unless_missing(fs::remove_dir_all(&aside)).at(&aside)?;
+        fs::rename(&directory, &aside).at(&directory)?;
+    }
+    fs::create_dir_all(&aside).at(&aside)?;
+    sync_directory(data_dir).at(data_dir)?;
+    unless_missing(fs::remove_file(data_dir.join(identity::FILE))).at(data_dir)?;
+    sync_directory(data_dir).at(data_dir)
+}
