@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -38,10 +38,12 @@ pub struct Broker {
     /// The process and its watchman.
     running: Option<(Child, Child)>,
     address: String,
-    /// For clients, and for Kafka's controller.
+    /// For clients, and for other nodes.
     ports: [Port; 2],
     settings: Vec<String>,
     shards: usize,
+    /// Its place among the allowed CPUs, counted round.
+    cpu: usize,
     /// Under the target directory, because /tmp may be a file system without O_DIRECT.
     root: TempDir,
 }
@@ -68,7 +70,39 @@ impl Broker {
         brokers
     }
 
-    fn new(kind: Kind, settings: &[&str]) -> Broker {
+    /// corelog nodes with the ids 1 to `count`, all of them voters.
+    pub fn corelog_cluster(count: usize, settings: &[&str]) -> Vec<Broker> {
+        let mut nodes = Vec::from_iter((0..count).map(|_| Broker::new(Kind::Corelog, settings)));
+        let voters = Broker::voters(&nodes);
+        nodes.iter_mut().zip(1..).for_each(|(node, id)| node.enrol(id, &voters));
+        nodes.iter_mut().for_each(Broker::spawn);
+        nodes.iter_mut().for_each(Broker::await_ready);
+        nodes
+    }
+
+    /// The list of voters in which these nodes have the ids from 1.
+    pub fn voters(nodes: &[Broker]) -> String {
+        let entry = |(node, id): (&Broker, i32)| format!("{id}@{}", node.peer_address());
+        Vec::from_iter(nodes.iter().zip(1..).map(entry)).join(",")
+    }
+
+    /// Makes a corelog node part of a cluster, from its next start.
+    pub fn enrol(&mut self, id: i32, voters: &str) {
+        self.settings.extend([
+            format!("node.id={id}"),
+            format!("peer.listen={}", self.peer_address()),
+            format!("controller.quorum.voters={voters}"),
+        ]);
+        self.cpu = id as usize;
+    }
+
+    /// Sets `KEY=VALUE` from the next start.
+    pub fn set(&mut self, setting: &str) {
+        self.settings.push(setting.to_owned());
+    }
+
+    /// A broker that has not been started.
+    pub fn new(kind: Kind, settings: &[&str]) -> Broker {
         let target = target_dir();
         fs::create_dir_all(target.join("tmp")).unwrap();
         let ports = [Port::reserve(), Port::reserve()];
@@ -79,6 +113,7 @@ impl Broker {
             ports,
             settings: settings.iter().map(|&setting| setting.to_owned()).collect(),
             shards: SHARDS,
+            cpu: 0,
             root: TempDir::new_in(target.join("tmp")).unwrap(),
         }
     }
@@ -94,7 +129,8 @@ impl Broker {
         self.await_ready();
     }
 
-    fn spawn(&mut self) {
+    /// Starts the process, and does not wait for it.
+    pub fn spawn(&mut self) {
         assert!(self.running.is_none(), "the broker is still running");
         let mut command = match self.kind {
             Kind::Corelog => self.corelog_command(),
@@ -123,7 +159,8 @@ impl Broker {
 
     fn corelog_command(&self) -> Command {
         let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap();
-        let cpu = (0..CpuSet::count()).find(|&cpu| allowed.is_set(cpu).unwrap()).unwrap();
+        let allowed = (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu).unwrap());
+        let cpu = allowed.cycle().nth(self.cpu).unwrap();
         let mut command = Command::new(corelog_program());
         command
             .args(["serve", "--listen", &self.address, "--admin-listen", "127.0.0.1:0"])
@@ -146,7 +183,7 @@ impl Broker {
         command
     }
 
-    fn await_ready(&mut self) {
+    pub fn await_ready(&mut self) {
         let ready = match self.kind {
             Kind::Corelog => "ready: listening on ",
             Kind::Kafka => "Kafka Server started",
@@ -171,10 +208,22 @@ impl Broker {
     /// Ends the broker with SIGTERM, and checks that corelog exits cleanly.
     pub fn stop(&mut self) {
         self.signal(Signal::SIGTERM);
+        let status = self.await_exit();
+        assert!(status.success() || self.kind == Kind::Kafka, "the node ended with {status}");
+    }
+
+    /// Starts a corelog node that must give up, and returns its reason.
+    pub fn start_refused(&mut self) -> String {
+        self.spawn();
+        assert_eq!(self.await_exit().code(), Some(1));
+        let log = self.log();
+        log.lines().rfind(|line| line.contains("ERROR")).expect("it gave a reason").to_owned()
+    }
+
+    fn await_exit(&mut self) -> ExitStatus {
         let (child, _) = self.running.as_mut().unwrap();
         wait_until("the broker exits", || child.try_wait().unwrap().is_some());
-        let status = self.take_process().unwrap().wait().unwrap();
-        assert!(status.success() || self.kind == Kind::Kafka, "the node ended with {status}");
+        self.take_process().unwrap().wait().unwrap()
     }
 
     fn take_process(&mut self) -> Option<Child> {
@@ -201,6 +250,10 @@ impl Broker {
         self.running.as_ref().expect("the broker is running").0.id()
     }
 
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
     pub fn kind(&self) -> Kind {
         self.kind
     }
@@ -209,9 +262,13 @@ impl Broker {
         &self.address
     }
 
+    pub fn peer_address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports[1].number)
+    }
+
     /// What the broker has logged since its last start.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.root().join("log")).unwrap()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.root().join("log")).unwrap_or_default()).into_owned()
     }
 
     /// The directory that holds `data`, which is the data directory, and `log`.

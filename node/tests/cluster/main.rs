@@ -1,0 +1,7 @@
+//! Clusters of real corelog processes, spoken to in Kafka's protocol.
+
+mod membership;
+#[allow(dead_code, unused_imports, reason = "the protocol tests use the rest")]
+#[path = "../protocol/support/mod.rs"]
+mod protocol;
+mod support;
