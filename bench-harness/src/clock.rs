@@ -18,6 +18,10 @@ pub fn seconds(time: Nanos) -> f64 {
     time as f64 / 1e9
 }
 
+pub fn ms(time: Nanos) -> f64 {
+    time as f64 / 1e6
+}
+
 pub fn unix_ms() -> i64 {
     jiff::Timestamp::now().as_millisecond()
 }

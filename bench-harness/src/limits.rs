@@ -44,6 +44,25 @@ pub const POLL: Duration = Duration::from_millis(5);
 /// Added to a retry's pause for each partition, so that asking for metadata is not itself a load.
 pub const RETRY_PAUSE_PER_PARTITION: Duration = Duration::from_micros(10);
 
+/// A broker that has been silent for this long no longer holds up the batches for the others.
+pub const STALLED_AFTER: Duration = Duration::from_millis(100);
+
+/// After this much silence from a leader, a producer asks whether it still leads, as the SDK does.
+pub const SUSPECT_AFTER: Duration = Duration::from_secs(1);
+
+/// How often a producer with several brokers looks for silence.
+pub const SILENCE_CHECK: Duration = Duration::from_millis(50);
+
+/// What all producers together keep for failing brokers, before they stop sending to the others too.
+pub const MAX_HELD_BYTES: usize = 256 << 20;
+
+/// The partitions that are probed until one has a new leader. Refusing them all would be a load.
+pub const SCOUTS: usize = 16;
+
+/// Between looks at the leaders and in-sync sets, and what each partition adds to that.
+pub const WATCH_PAUSE: Duration = Duration::from_millis(100);
+pub const WATCH_PAUSE_PER_PARTITION: Duration = Duration::from_micros(200);
+
 /// Flat out, producers wait while a consumer is further behind than this. It is two full fetches.
 pub const MAX_CONSUMER_LAG_BYTES: u64 = 32 << 20;
 

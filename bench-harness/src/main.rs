@@ -15,6 +15,7 @@ mod progress;
 mod report;
 mod run;
 mod session;
+mod shell;
 mod topic;
 mod verify;
 mod workload;

@@ -36,6 +36,9 @@ pub struct Outcome {
     pub end_to_end_latency: Option<Latency>,
     /// The longest time that a partition had a batch waiting and got no acknowledgement.
     pub longest_gap_ms: f64,
+    /// The same for each partition.
+    #[serde(default)]
+    pub partition_gaps_ms: Vec<f64>,
     /// How many times a batch was sent again.
     pub retries: u64,
     /// One sample a second.
@@ -52,6 +55,10 @@ pub struct Outcome {
     pub idle: Option<Idle>,
     /// Present if the workload has `backlog`. The measured window is then the drain.
     pub backlog: Option<Backlog>,
+    /// Present if the workload has several replicas.
+    pub replication: Option<Replication>,
+    /// Present with `--fault`. The measured window then begins with the fault.
+    pub failover: Option<Failover>,
     /// Covers the whole run, with its warm-up.
     pub check: Check,
     /// What a reader must know before trusting the figures, as sentences.
@@ -146,6 +153,25 @@ pub struct Backlog {
     pub drain_megabytes_per_second: f64,
     /// Before the drain, with nobody reading. [`Outcome::produce_latency`] is that during the drain.
     pub calm_produce_latency: Latency,
+}
+
+/// Counts of partitions, from the start of the warm-up until the window's end or the fault.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Replication {
+    /// Those whose leader or leader epoch changed.
+    pub moved_leaders: u32,
+    /// Those that were seen with a replica out of sync.
+    pub shrunk_in_sync_sets: u32,
+}
+
+/// Times run from just before the fault's command was started.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Failover {
+    /// Those that the node led.
+    pub partitions: u32,
+    /// Until another node had acknowledged a write with `acks=all`, to one of them and to all.
+    pub first_writable_ms: f64,
+    pub all_writable_ms: f64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

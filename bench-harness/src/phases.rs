@@ -1,20 +1,20 @@
 //! The course of a run on its topic: creation, warm-up, the measured window, and the check.
 
-use std::io;
-use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use corelog_wire::NodeId;
 use tokio::time::sleep;
 
 use crate::check::{Ledger, SavedLedger};
 use crate::clock::{Nanos, nanos};
 use crate::failure::Failure;
 use crate::limits::POLL;
-use crate::load::{Load, Pacing, Producers};
-use crate::measure::{Measured, Processes, Window};
-use crate::outcome::{Backlog, FORMAT, Idle, Outcome, Pace, Usage};
+use crate::load::{Load, Pacing, Producers, Takeover};
+use crate::measure::{Measured, Processes, ReplicaWatch, Window};
+use crate::outcome::{Backlog, FORMAT, Failover, Idle, Outcome, Pace, Usage};
 use crate::progress::Progress;
+use crate::shell::Shell;
 use crate::topic::RunTopic;
 use crate::workload::{Length, Workload};
 
@@ -28,6 +28,9 @@ pub struct Plan {
     pub workload: Workload,
     pub watched: Processes,
     pub before_drain: Option<String>,
+    /// A command, and the node that it makes fail.
+    pub fault: Option<(String, NodeId)>,
+    pub reuses_topic: bool,
 }
 
 pub struct Finished {
@@ -42,6 +45,12 @@ enum Until<'a> {
     Lasted(Duration),
     ProducersStop,
     Holds(&'a mut dyn FnMut() -> Result<bool, Failure>),
+    /// Every partition has a new leader, and every batch from before that is acknowledged.
+    Recovered {
+        takeover: &'a Takeover,
+        shell: &'a mut Shell,
+        least: Duration,
+    },
 }
 
 struct Phases<'a> {
@@ -53,19 +62,28 @@ struct Phases<'a> {
 pub async fn run(plan: &Plan, topic: &RunTopic) -> Result<Finished, Failure> {
     let workload = &plan.workload;
     let idle_before = rest(plan).await?;
-    let (progress, creation) =
-        (Progress::start(&format!("creating {}", topic.name)), Instant::now());
-    topic.create(workload).await?;
+    let verb = if plan.reuses_topic { "reusing" } else { "creating" };
+    let (progress, creation) = (Progress::start(&format!("{verb} {}", topic.name)), Instant::now());
+    match plan.reuses_topic {
+        true => topic.require_shape(workload).await?,
+        false => topic.create(workload).await?,
+    }
     let starts: Vec<_> = topic.probe().await?.iter().map(|probe| probe + 1).collect();
     let creation_seconds = creation.elapsed().as_secs_f64();
     let topic_id = topic.patience.retry(async || topic.describe().await).await?.id.to_string();
     drop(progress);
     let idle = idle_before.zip(rest(plan).await?).zip(workload.idle);
 
-    let load = Load::new(
-        topic.clone(),
-        Ledger::new(&starts, workload.producers, workload.consumers.max(1)),
-    );
+    let writers = workload.producers + usize::from(plan.fault.is_some());
+    let load = Load::new(topic.clone(), Ledger::new(&starts, writers, workload.consumers.max(1)));
+    let watch = match workload.replicas {
+        1 => None,
+        _ => Some(ReplicaWatch::start(topic, &load.leaders_moved).await?),
+    };
+    let disturbances = async || match &watch {
+        Some(watch) => watch.so_far().await.map(Some),
+        None => Ok(None),
+    };
     if let Some(records) = workload.backlog_records {
         let producers = Producers::start(&load, workload, Pacing::FlatOut).await?;
         producers.allow(records);
@@ -89,7 +107,16 @@ pub async fn run(plan: &Plan, topic: &RunTopic) -> Result<Finished, Failure> {
         }
     };
     let name = if workload.backlog_records.is_some() { "calm" } else { "measuring" };
-    let mut window = phases.pass(name, until).await?;
+    let (mut replication, mut failover) = (None, None);
+    let mut window = match (&plan.fault, until) {
+        (Some(fault), Until::Lasted(least)) => {
+            replication = disturbances().await?;
+            let (window, result) = phases.fail_over(fault, least).await?;
+            failover = Some(result);
+            window
+        }
+        (_, until) => phases.pass(name, until).await?,
+    };
 
     let mut backlog = None;
     if workload.backlog_records.is_some() {
@@ -109,6 +136,9 @@ pub async fn run(plan: &Plan, topic: &RunTopic) -> Result<Finished, Failure> {
     phases.producers.stop_at(window.sampled_until);
     while !phases.is_over(&mut Until::ProducersStop, 0)? {
         sleep(POLL).await;
+    }
+    if failover.is_none() {
+        replication = disturbances().await?;
     }
     let ledger = SavedLedger::new(&load.ledger.borrow(), &topic.name, topic_id);
     let _consumers = consumers.unwrap_or_else(|| load.consume(1));
@@ -134,6 +164,8 @@ pub async fn run(plan: &Plan, topic: &RunTopic) -> Result<Finished, Failure> {
             drain_megabytes_per_second: outcome.consumed.megabytes_per_second,
             ..backlog
         }),
+        replication,
+        failover,
         check,
         ..outcome
     };
@@ -168,7 +200,10 @@ impl Phases<'_> {
                 let tally = load.meter.borrow_mut().take();
                 progress.sample(name, &window.sample(tally, now)?);
                 next_sample = now + SAMPLE - (now - start) % SAMPLE;
-                load.ledger.borrow().refuse_gaps(self.producers.answered_until())?;
+                // The probe's writes leave gaps until their answers have come.
+                if !matches!(until, Until::Recovered { .. }) {
+                    load.ledger.borrow().refuse_gaps(self.producers.answered_until())?;
+                }
             }
             if is_over {
                 return Ok(window);
@@ -182,6 +217,9 @@ impl Phases<'_> {
             Until::Lasted(time) => Ok(elapsed >= nanos(*time)),
             Until::ProducersStop => Ok(self.producers.have_stopped()),
             Until::Holds(condition) => condition(),
+            Until::Recovered { takeover, shell, least } => Ok(shell.has_ended()?
+                && takeover.ended_at().is_some_and(|end| self.producers.answered_until() > end)
+                && elapsed >= nanos(*least)),
         }
     }
 
@@ -191,22 +229,26 @@ impl Phases<'_> {
             // Reading back afterwards is no end-to-end latency.
             late.end_to_end_latency.reset();
         }
-        window.finish(late, self.load.clock.now())
+        let gaps = self.load.meter.borrow().longest_gaps(self.plan.workload.partitions);
+        window.finish(late, &gaps, self.load.clock.now())
     }
 
     async fn run_command(&mut self, command: &str) -> Result<(), Failure> {
-        const FLAG: &str = "--before-drain";
-        let failed = |cause| Failure::fatal(FLAG, cause);
-        let mut shell = Command::new("sh");
-        shell.args(["-c", command]).stdin(Stdio::null()).stdout(io::stderr());
-        let mut child = shell.spawn().map_err(failed)?;
-        let mut has_ended = || match child.try_wait().map_err(failed)? {
-            Some(status) if !status.success() => {
-                Err(Failure::fatal(FLAG, format_args!("the command ended with {status}")))
-            }
-            status => Ok(status.is_some()),
-        };
-        self.pass("before the drain", Until::Holds(&mut has_ended)).await.map(drop)
+        let mut shell = Shell::start("--before-drain", command)?;
+        self.pass("before the drain", Until::Holds(&mut || shell.has_ended())).await.map(drop)
+    }
+
+    /// The window begins with the fault, and lasts for `least` or until the load has recovered.
+    async fn fail_over(
+        &mut self,
+        (command, node): &(String, NodeId),
+        least: Duration,
+    ) -> Result<(Window, Failover), Failure> {
+        let mut takeover = Takeover::prepare(&self.load, &self.plan.workload, *node).await?;
+        takeover.begin();
+        let mut shell = Shell::start("--fault", command)?;
+        let until = Until::Recovered { takeover: &takeover, shell: &mut shell, least };
+        Ok((self.pass("failing over", until).await?, takeover.result()))
     }
 }
 
@@ -222,6 +264,14 @@ fn warnings(outcome: &Outcome, unsent_records: u64) -> Vec<String> {
         warnings.push(format!(
             "{unsent_records} records were due but never sent, so the latencies are lower bounds."
         ));
+    }
+    let replication = outcome.replication.unwrap_or_default();
+    let when = if outcome.failover.is_some() { "before the fault" } else { "during the run" };
+    if let count @ 1.. = replication.moved_leaders {
+        warnings.push(format!("The leaders of {count} partitions moved {when}."));
+    }
+    if let count @ 1.. = replication.shrunk_in_sync_sets {
+        warnings.push(format!("The in-sync sets of {count} partitions shrank {when}."));
     }
     let expected = outcome.produced.records * u64::from(outcome.check.readers);
     let share_read = outcome.consumed.records as f64 / expected as f64;

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use corelog_wire::NodeId;
 
 use crate::failure::Failure;
 use crate::measure::Processes;
@@ -12,8 +13,8 @@ use crate::phases::{self, Plan};
 use crate::progress::note;
 use crate::report;
 use crate::session::{Brokers, Interrupts, clean_up};
-use crate::topic::{self, RunTopic};
-use crate::workload::Workload;
+use crate::topic::{self, NAME_PREFIX, RunTopic};
+use crate::workload::{Length, Workload};
 
 #[derive(Args)]
 pub struct Run {
@@ -63,6 +64,15 @@ pub struct Run {
     /// A shell command to run before a backlog is drained
     #[arg(long, value_name = "COMMAND")]
     before_drain: Option<String>,
+    /// A shell command that makes --fault-node fail, to run after the warm-up
+    #[arg(long, value_name = "COMMAND", requires = "fault_node")]
+    fault: Option<String>,
+    /// The node whose partitions are timed until others lead them
+    #[arg(long, value_name = "ID", requires = "fault")]
+    fault_node: Option<i32>,
+    /// Write to a topic that an earlier run has kept, and keep it
+    #[arg(long, value_name = "NAME", conflicts_with = "ledger")]
+    reuse_topic: Option<String>,
     /// Do not delete the topic
     #[arg(long)]
     keep_topic: bool,
@@ -96,6 +106,16 @@ impl Run {
             let cause = "it needs consumers = 0, because the ledger forgets what has been read";
             return Err(Failure::fatal("--ledger", cause));
         }
+        let is_timed = matches!(workload.length, Length::Time(_));
+        let can_fail_over = workload.replicas > 1 && is_timed && workload.backlog_records.is_none();
+        if self.fault.is_some() && !can_fail_over {
+            let cause = "it needs replicas of 2 or more, a duration, and no backlog";
+            return Err(Failure::fatal("--fault", cause));
+        }
+        if let Some(name) = self.reuse_topic.as_ref().filter(|it| !it.starts_with(NAME_PREFIX)) {
+            let cause = format_args!("no run made the topic {name:?}");
+            return Err(Failure::fatal("--reuse-topic", cause));
+        }
         let mut pids = self.watch_pid.clone();
         pids.sort_unstable();
         pids.dedup();
@@ -105,7 +125,13 @@ impl Run {
             .into_iter()
             .flatten()
             .try_for_each(|path| check_writable(path))?;
-        Ok(Plan { workload, watched, before_drain: self.before_drain.clone() })
+        Ok(Plan {
+            workload,
+            watched,
+            before_drain: self.before_drain.clone(),
+            fault: self.fault.clone().zip(self.fault_node.map(NodeId)),
+            reuses_topic: self.reuse_topic.is_some(),
+        })
     }
 
     pub async fn execute(self) -> Result<(), Failure> {
@@ -114,9 +140,10 @@ impl Run {
         let mut interrupts = Interrupts::catch()?;
         let connecting = self.brokers.connect(Duration::min(request_timeout, timeout));
         let client = interrupts.unless(connecting).await?;
-        let topic = RunTopic::new(client, &topic::new_name(), partitions, timeout);
+        let name = self.reuse_topic.unwrap_or_else(topic::new_name);
+        let topic = RunTopic::new(client, &name, partitions, timeout);
         let result = interrupts.unless(phases::run(&plan, &topic)).await;
-        if self.keep_topic || (self.ledger.is_some() && result.is_ok()) {
+        if self.keep_topic || plan.reuses_topic || (self.ledger.is_some() && result.is_ok()) {
             note(&format!("kept the topic {}", topic.name));
         } else {
             clean_up(&topic, result.as_ref().err(), &mut interrupts).await;

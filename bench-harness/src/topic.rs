@@ -9,16 +9,18 @@ use corelog_client::internals::{
     ANY_VERSION, Cluster, Connection, EndAt, IfMissing, Reply, Target, Topic, string, topic_name,
 };
 use corelog_client::{Client, ErrorKind, Position, TopicPartition};
-use corelog_wire::NodeId;
 use corelog_wire::batch::{BatchBuilder, HEADER_BYTES};
 use corelog_wire::compression::Compression;
+use corelog_wire::{NodeId, ProducerId};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::create_partitions_request::CreatePartitionsTopic;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::{
-    CreatePartitionsRequest, CreateTopicsRequest, ProduceRequest, ProduceResponse, TopicName,
+    CreatePartitionsRequest, CreateTopicsRequest, InitProducerIdRequest, ProduceRequest,
+    ProduceResponse, TopicName,
 };
 use kafka_protocol::protocol::Request;
 
@@ -156,9 +158,34 @@ impl RunTopic {
         Ok(cluster.topics(&names, IfMissing::Report, cluster.deadline()).await?.remove(0)?)
     }
 
+    /// One attempt at each partition's leader, replicas and in-sync set.
+    pub async fn placement(&self) -> Result<Vec<MetadataResponsePartition>, Failure> {
+        let (cluster, names) = (self.cluster(), [self.name.clone()]);
+        let mut told =
+            cluster.metadata(Some(&names), IfMissing::Report, cluster.deadline()).await?;
+        let topic = told.topics.pop().unwrap_or_default();
+        Failure::from_code(topic.error_code, &self.name)?;
+        Ok(topic.partitions)
+    }
+
+    /// For a topic that an earlier run has left.
+    pub async fn require_shape(&self, workload: &Workload) -> Result<(), Failure> {
+        let told = self.placement().await?;
+        let replicas = told.first().map_or(0, |partition| partition.replica_nodes.len());
+        if (told.len(), replicas) == (workload.partitions, workload.replicas as usize) {
+            return Ok(());
+        }
+        let cause = format!("it needs partitions = {} and replicas = {replicas}", told.len());
+        Err(Failure::fatal(&self.name, cause))
+    }
+
     /// One attempt. It fails unless every partition has a leader.
     pub async fn leaders(&self) -> Result<Shares, Failure> {
-        let topic = self.describe().await?;
+        self.shares(&self.describe().await?)
+    }
+
+    /// It fails unless every partition has a leader.
+    pub fn shares(&self, topic: &Topic) -> Result<Shares, Failure> {
         let mut shares = Shares::new();
         for index in 0..self.partitions {
             let leader = topic.leaders.get(index).and_then(|leader| leader.node);
@@ -171,6 +198,20 @@ impl RunTopic {
     /// One attempt at a connection of the caller's own.
     pub async fn connect(&self, node: NodeId) -> Result<Connection, Failure> {
         Ok(self.cluster().open(node, self.cluster().deadline()).await?)
+    }
+
+    /// With its epoch.
+    pub async fn new_producer_id(&self) -> Result<(ProducerId, i16), Failure> {
+        let cluster = self.cluster();
+        let attempt = async || {
+            let broker = cluster.route(Target::Any, cluster.deadline()).await?;
+            let request = InitProducerIdRequest::default().with_transactional_id(None);
+            let version = broker.version::<InitProducerIdRequest>(0..=4)?;
+            let response = broker.send(version, &request, cluster.deadline()).await?;
+            Failure::from_code(response.error_code, "cannot get a producer id")?;
+            Ok((ProducerId(response.producer_id.0), response.producer_epoch))
+        };
+        self.patience.retry(attempt).await
     }
 
     pub fn produce(

@@ -49,9 +49,13 @@ pub async fn run(load: &Load, reader: usize) -> Failure {
 
 impl Consumer<'_> {
     async fn follow_leaders(&self) -> Result<Infallible, Failure> {
+        let moved = self.load.leaders_moved.notified();
         let shares = self.load.topic.leaders().await?;
         let follows = shares.into_iter().map(|(node, share)| self.follow(node, share));
-        Ok(try_join_all(follows).await?[0])
+        tokio::select! {
+            ended = try_join_all(follows) => Ok(ended?[0]),
+            () = moved => Err(Failure::Passing("the leaders keep moving".into())),
+        }
     }
 
     async fn follow(&self, node: NodeId, mut share: Vec<usize>) -> Result<Infallible, Failure> {

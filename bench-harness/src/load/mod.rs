@@ -4,9 +4,12 @@
 
 mod batches;
 mod consumer;
+mod lane;
 mod producer;
 mod producers;
+mod routes;
 mod schedule;
+mod takeover;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -16,6 +19,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
 pub use producers::{Pacing, Producers};
+pub use takeover::Takeover;
 
 use crate::check::Ledger;
 use crate::clock::{Clock, nanos};
@@ -32,6 +36,8 @@ pub struct Load {
     pub meter: RefCell<Meter>,
     /// Whether records past the ledger's end may be another client's. A probe always may.
     pub allows_later_writes: Cell<bool>,
+    /// Wakes consumers, which may be waiting for a leader that is frozen.
+    pub leaders_moved: Rc<Notify>,
     failure: RefCell<Option<Failure>>,
     next_serial: Cell<u64>,
     is_consumed: Cell<bool>,
@@ -52,6 +58,7 @@ impl Load {
             ledger: RefCell::new(ledger),
             meter: RefCell::default(),
             allows_later_writes: Cell::new(false),
+            leaders_moved: Rc::default(),
             failure: RefCell::new(None),
             next_serial: Cell::new(0),
             is_consumed: Cell::new(false),

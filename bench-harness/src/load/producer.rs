@@ -1,53 +1,31 @@
-//! One producer: its connections, its sequences, and the batches that await an answer.
+//! One producer: when it makes batches, their sequences, and what the answers mean.
 //!
-//! A batch is kept unchanged until it is acknowledged. After a failure nothing new is sent until every
-//! request has ended. Then the leaders are looked up again, and what is left goes out in its first order.
+//! A batch is kept unchanged until it is acknowledged.
 
-use std::collections::VecDeque;
-use std::future::{pending, poll_fn};
+use std::future::pending;
 use std::rc::Rc;
-use std::task::Poll;
 
-use corelog_client::Error;
-use corelog_client::internals::{Connection, Reply, Target};
 use corelog_wire::ProducerId;
-use futures_util::FutureExt;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::ProduceResponse;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
-use kafka_protocol::messages::{InitProducerIdRequest, ProduceResponse};
+use tokio::time::{MissedTickBehavior, interval};
 
-use super::batches::{Identity, Sealed};
+use super::batches::Identity;
+use super::lane::Unanswered;
 use super::producers::{Crew, Pacing};
+use super::routes::Routes;
 use super::schedule::Schedule;
 use crate::check::Ack;
-use crate::clock::{Due, Nanos, Timer, nanos};
+use crate::clock::{Nanos, Timer, nanos};
 use crate::failure::Failure;
-use crate::limits::CATCH_UP;
-use crate::topic::{RunTopic, accepted, answers};
-
-struct Unanswered {
-    partition: usize,
-    serial: u64,
-    due: Due,
-    made_at: Nanos,
-    sealed: Sealed,
-}
-
-/// The way to one broker.
-struct Lane {
-    connection: Connection,
-    queue: VecDeque<Unanswered>,
-    /// Each request's batches are in the order of their serials.
-    in_flight: VecDeque<(Reply<ProduceResponse>, Vec<Unanswered>)>,
-}
+use crate::limits::{CATCH_UP, SILENCE_CHECK};
+use crate::topic::{accepted, answers};
 
 #[derive(Clone, Default)]
 struct Partition {
-    lane: usize,
     next_sequence: i32,
     acknowledged_at: Nanos,
-    /// The number of the last request that had a batch for it.
-    last_request: u64,
 }
 
 pub struct Producer {
@@ -55,42 +33,20 @@ pub struct Producer {
     index: usize,
     /// The id and the epoch.
     id: Option<(ProducerId, i16)>,
-    lanes: Vec<Lane>,
+    routes: Routes,
     partitions: Vec<Partition>,
-    requests: u64,
-    /// The first failure since the leaders were looked up, and the batches that are to go again.
-    setback: Option<Failure>,
-    failed: Vec<Unanswered>,
 }
 
 impl Producer {
     pub(super) async fn connect(crew: Rc<Crew>, index: usize) -> Result<Producer, Failure> {
-        let topic = crew.load.topic.clone();
+        let topic = &crew.load.topic;
         let id = match crew.workload.idempotent {
-            true => Some(topic.patience.retry(async || new_id(&topic).await).await?),
+            true => Some(topic.new_producer_id().await?),
             false => None,
         };
         let partitions = vec![Partition::default(); topic.partitions];
-        let (lanes, failed) = (Vec::new(), Vec::new());
-        let mut producer =
-            Producer { crew, index, id, lanes, partitions, requests: 0, setback: None, failed };
-        topic.patience.retry(async || producer.find_leaders().await).await?;
-        Ok(producer)
-    }
-
-    async fn find_leaders(&mut self) -> Result<(), Failure> {
-        let topic = &self.crew.load.topic;
-        self.lanes.clear();
-        for (node, share) in topic.leaders().await? {
-            share.iter().for_each(|&index| self.partitions[index].lane = self.lanes.len());
-            let connection = topic.connect(node).await?;
-            self.lanes.push(Lane {
-                connection,
-                queue: VecDeque::new(),
-                in_flight: VecDeque::new(),
-            });
-        }
-        Ok(())
+        let routes = topic.patience.retry(async || Routes::find(crew.clone()).await).await?;
+        Ok(Producer { crew, index, id, routes, partitions })
     }
 
     pub(super) async fn run(mut self, pacing: Pacing, start: Nanos) -> Result<(), Failure> {
@@ -103,6 +59,9 @@ impl Producer {
         }
         let mut timer =
             Timer::new().map_err(|cause| Failure::fatal("cannot make a timer", cause))?;
+        let has_other_brokers = self.routes.brokers() > 1 || workload.replicas > 1;
+        let mut silence_check = interval(SILENCE_CHECK);
+        silence_check.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let now = load.clock.now();
             if let Some(end) = crew.end.get() {
@@ -112,26 +71,20 @@ impl Producer {
                     schedule.cut(0);
                 }
             }
-            if self.setback.is_none() {
-                self.send()?;
-                while self.wants_more(&schedule) && self.make(&mut schedule, now) {
-                    self.send()?;
-                }
+            self.routes.send(now)?;
+            while self.wants_more(&schedule, now) && self.make(&mut schedule, now) {
+                self.routes.send(now)?;
             }
-            crew.waiting_since[self.index].set(self.oldest_unanswered());
-            let is_idle = self.lanes.iter().all(|lane| lane.in_flight.is_empty());
-            if is_idle && let Some(failure) = self.setback.take() {
-                self.recover(failure).await?;
-                continue;
-            }
+            let oldest = self.routes.oldest();
+            crew.waiting_since[self.index].set(oldest);
             let is_over = match schedule.is_paced() {
                 true => schedule.rest().is_none(),
                 false => crew.end.get().is_some() || crew.quota.get() == 0,
             };
-            if is_idle && is_over {
+            if oldest.is_none() && is_over {
                 return Ok(());
             }
-            let wants_more = !is_over && self.setback.is_none() && self.wants_more(&schedule);
+            let wants_more = !is_over && self.wants_more(&schedule, now);
             let more = async {
                 match (wants_more, schedule.ready_at()) {
                     (false, _) => pending().await,
@@ -145,22 +98,20 @@ impl Producer {
             };
             tokio::select! {
                 biased;
-                (batches, response) = self.next_response() => self.settle(batches, response)?,
+                answer = self.routes.next() => if let Some((batches, response)) = answer? {
+                    self.settle(batches, response)?;
+                },
                 () = more => {}
+                _ = silence_check.tick(), if has_other_brokers => {}
             }
         }
     }
 
     /// Batches are made as late as they can be, so that they take in all that has fallen due.
-    fn wants_more(&self, schedule: &Schedule) -> bool {
-        let workload = &self.crew.workload;
-        let has_room = |lane: &Lane| lane.in_flight.len() < workload.in_flight;
+    fn wants_more(&self, schedule: &Schedule, now: Nanos) -> bool {
         // At a fixed rate, small batches would pile up for a slow broker, where a client's would grow.
-        let spare_bytes =
-            if schedule.is_paced() { 0 } else { workload.request_bytes * self.lanes.len() };
-        let queued = self.lanes.iter().flat_map(|lane| &lane.queue);
-        self.lanes.iter().any(has_room)
-            && queued.map(|batch| batch.sealed.bytes.len()).sum::<usize>() <= spare_bytes
+        let spare_requests = if schedule.is_paced() { 0 } else { self.routes.brokers() };
+        self.routes.has_room(spare_requests * self.crew.workload.request_bytes, now)
     }
 
     /// Makes up to one request's worth of batches for each broker. Returns whether it made any.
@@ -169,14 +120,16 @@ impl Producer {
         let mut batches = crew.batches.borrow_mut();
         let per_request =
             (crew.workload.request_bytes / batches.size_bytes(batches.capacity())).max(1);
-        let mut most = (per_request * self.lanes.len()) as u64 * batches.capacity();
+        let mut most = (per_request * self.routes.brokers()) as u64 * batches.capacity();
         if !schedule.is_paced() {
             if crew.end.get().is_some() || crew.is_ahead_of_consumers() {
                 return false;
             }
             most = most.min(crew.quota.get());
         }
-        let records = schedule.take(now, most, |index, due| {
+        let mut made = Vec::new();
+        let is_blocked = |index| self.routes.is_blocked(index, now);
+        let records = schedule.take(now, most, is_blocked, |index, due| {
             let partition = &mut self.partitions[index];
             let sequence = partition.next_sequence;
             partition.next_sequence = sequence.wrapping_add(due.records as i32) & i32::MAX;
@@ -185,69 +138,19 @@ impl Producer {
             let identity =
                 Identity { serial, unix_ms: crew.load.clock.unix_ms(due.first), producer };
             let sealed = batches.seal(due.records, identity);
-            let batch = Unanswered { partition: index, serial, due, made_at: now, sealed };
-            self.lanes[partition.lane].queue.push_back(batch);
+            made.push(Unanswered { partition: index, serial, due, made_at: now, sealed });
         });
+        made.into_iter().for_each(|batch| self.routes.push(batch));
         crew.quota.set(crew.quota.get() - records);
         records > 0
-    }
-
-    fn send(&mut self) -> Result<(), Failure> {
-        let (topic, workload) = (&self.crew.load.topic, &self.crew.workload);
-        for lane in &mut self.lanes {
-            while !lane.queue.is_empty() && lane.in_flight.len() < workload.in_flight {
-                self.requests += 1;
-                let mut bytes = 0;
-                let fits = |batch: &&Unanswered| {
-                    let last = &mut self.partitions[batch.partition].last_request;
-                    let is_first = bytes == 0;
-                    bytes += batch.sealed.bytes.len();
-                    (is_first || bytes <= workload.request_bytes)
-                        && std::mem::replace(last, self.requests) != self.requests
-                };
-                let count = lane.queue.iter().take_while(fits).count();
-                let batches: Vec<_> = lane.queue.drain(..count).collect();
-                let records =
-                    batches.iter().map(|batch| (batch.partition, batch.sealed.bytes.clone()));
-                let reply = topic.produce(&lane.connection, workload.acks, records)?;
-                lane.in_flight.push_back((reply, batches));
-            }
-        }
-        Ok(())
-    }
-
-    fn oldest_unanswered(&self) -> Option<Nanos> {
-        let firsts = self.lanes.iter().filter_map(|lane| {
-            lane.in_flight.front().map(|(_, batches)| &batches[0]).or(lane.queue.front())
-        });
-        firsts.chain(&self.failed).map(|batch| batch.made_at).min()
-    }
-
-    /// Safe to cancel.
-    async fn next_response(&mut self) -> (Vec<Unanswered>, Result<ProduceResponse, Error>) {
-        poll_fn(|context| {
-            for lane in &mut self.lanes {
-                if let Some((reply, _)) = lane.in_flight.front_mut()
-                    && let Poll::Ready(response) = reply.poll_unpin(context)
-                    && let Some((_, batches)) = lane.in_flight.pop_front()
-                {
-                    return Poll::Ready((batches, response));
-                }
-            }
-            Poll::Pending
-        })
-        .await
     }
 
     fn settle(
         &mut self,
         mut batches: Vec<Unanswered>,
-        response: Result<ProduceResponse, Error>,
+        response: ProduceResponse,
     ) -> Result<(), Failure> {
-        let mut answers = match response {
-            Ok(response) => answers(response),
-            Err(error) => return self.set_back(batches, error.into()),
-        };
+        let mut answers = answers(response);
         answers.sort_unstable_by_key(|answer| answer.index);
         batches.sort_unstable_by_key(|batch| batch.partition);
         let asked = batches.iter().map(|batch| batch.partition as i32);
@@ -257,26 +160,31 @@ impl Producer {
         let crew = self.crew.clone();
         let at = crew.load.clock.now();
         let (mut ledger, mut meter) = (crew.load.ledger.borrow_mut(), crew.load.meter.borrow_mut());
+        let (mut refused, mut setback) = (Vec::new(), None);
         for (batch, answer) in batches.into_iter().zip(&answers) {
             let offset = match accepted(answer) {
                 Ok(offset) => offset,
                 Err(refusal) => {
-                    let failure =
-                        self.explain(refusal, answer, &batch, ledger.end(batch.partition));
-                    self.set_back([batch], failure)?;
+                    match self.explain(refusal, answer, &batch, ledger.end(batch.partition)) {
+                        passing @ Failure::Passing(_) => setback = Some(passing),
+                        lasting => return Err(lasting),
+                    }
+                    refused.push(batch);
                     continue;
                 }
             };
             let Unanswered { partition, serial, due, made_at, sealed } = batch;
             let previous = std::mem::replace(&mut self.partitions[partition].acknowledged_at, at);
-            meter.acknowledged(due, at, at - previous.max(made_at));
+            meter.acknowledged(due, at);
+            meter.waited(partition, previous.max(made_at), at);
             let ack = Ack { producer: self.index, serial, crc: sealed.crc, due, at };
             ledger.acknowledge(partition, offset, ack, |due, at| meter.delivered(due, at))?;
             crew.batches.borrow_mut().reuse(sealed);
         }
         // The answer may have closed a gap, behind which the consumers had read on.
         crew.load.caught_up.notify_waiters();
-        Ok(())
+        drop(meter);
+        setback.map_or(Ok(()), |failure| self.routes.set_back(refused, failure))
     }
 
     fn explain(
@@ -287,10 +195,9 @@ impl Producer {
         acknowledged_end: i64,
     ) -> Failure {
         use ResponseError::*;
-        let follows_a_failure =
-            || self.failed.iter().any(|other| other.partition == batch.partition);
+        let follows_a_failure = self.routes.is_held(batch.partition);
         match ResponseError::try_from_code(answer.error_code) {
-            Some(OutOfOrderSequenceNumber | UnknownProducerId) if follows_a_failure() => {
+            Some(OutOfOrderSequenceNumber | UnknownProducerId) if follows_a_failure => {
                 Failure::Passing(refusal.to_string())
             }
             Some(OutOfOrderSequenceNumber) => {
@@ -305,44 +212,4 @@ impl Producer {
             _ => refusal,
         }
     }
-
-    fn set_back(
-        &mut self,
-        batches: impl IntoIterator<Item = Unanswered>,
-        failure: Failure,
-    ) -> Result<(), Failure> {
-        let Failure::Passing(_) = failure else { return Err(failure) };
-        self.setback.get_or_insert(failure);
-        self.failed.extend(batches);
-        Ok(())
-    }
-
-    async fn recover(&mut self, mut failure: Failure) -> Result<(), Failure> {
-        let load = self.crew.load.clone();
-        load.meter.borrow_mut().retried(self.failed.len());
-        self.failed.extend(self.lanes.drain(..).flat_map(|lane| lane.queue));
-        self.failed.sort_unstable_by_key(|batch| batch.serial);
-        let waiting_since = load.clock.instant(self.failed[0].made_at);
-        loop {
-            load.topic.patience.bear(failure, waiting_since).await?;
-            match self.find_leaders().await {
-                Ok(()) => break,
-                Err(again) => failure = again,
-            }
-        }
-        for batch in self.failed.drain(..) {
-            self.lanes[self.partitions[batch.partition].lane].queue.push_back(batch);
-        }
-        Ok(())
-    }
-}
-
-async fn new_id(topic: &RunTopic) -> Result<(ProducerId, i16), Failure> {
-    let cluster = topic.cluster();
-    let broker = cluster.route(Target::Any, cluster.deadline()).await?;
-    let request = InitProducerIdRequest::default().with_transactional_id(None);
-    let version = broker.version::<InitProducerIdRequest>(0..=4)?;
-    let response = broker.send(version, &request, cluster.deadline()).await?;
-    Failure::from_code(response.error_code, "cannot get a producer id")?;
-    Ok((ProducerId(response.producer_id.0), response.producer_epoch))
 }

@@ -60,16 +60,24 @@ impl Schedule {
     }
 
     /// Offers the batches that are ready at `now`, with up to `most` records in all and one batch a
-    /// partition. Returns the number of records.
-    pub fn take(&mut self, now: Nanos, most: u64, mut offer: impl FnMut(usize, Due)) -> u64 {
+    /// partition. Flat out, it passes over the partitions that are blocked. Returns the number of records.
+    pub fn take(
+        &mut self,
+        now: Nanos,
+        most: u64,
+        is_blocked: impl Fn(usize) -> bool,
+        mut offer: impl FnMut(usize, Due),
+    ) -> u64 {
         let partitions = self.rotation.len() as u64;
         let most = most.min(partitions * self.batch_records);
-        let start = self.taken;
+        let (start, mut turns) = (self.taken, 0..partitions);
         while self.taken - start < most {
             let room = most - (self.taken - start);
             let Some(all) = self.timetable else {
+                let mut next = turns.by_ref().map(|_| self.next_partition());
+                let Some(partition) = next.find(|&partition| !is_blocked(partition)) else { break };
                 let records = room.min(self.batch_records);
-                offer(self.next_partition(), Due { first: now, step_nanos: 0.0, records });
+                offer(partition, Due { first: now, step_nanos: 0.0, records });
                 self.taken += records;
                 continue;
             };
@@ -121,7 +129,7 @@ mod tests {
     fn take(schedule: &mut Schedule, now: Nanos) -> Vec<Vec<u64>> {
         let mut batches = Vec::new();
         let times = |due: Due| (0..due.records).map(|record| due.of(record) / MS).collect();
-        schedule.take(now, 1000, |_, due| batches.push(times(due)));
+        schedule.take(now, 1000, |_| false, |_, due| batches.push(times(due)));
         batches
     }
 
@@ -133,6 +141,16 @@ mod tests {
         schedule.cut(16 * MS);
         assert_eq!(take(&mut schedule, 900 * MS), [(4..14).collect(), vec![14, 15]]);
         assert_eq!(schedule.rest(), None);
+    }
+
+    #[test]
+    fn flat_out_a_blocked_partition_gets_nothing_and_the_others_one_batch_each() {
+        let mut schedule = Schedule { timetable: None, ..schedule("false") };
+        let mut offered = Vec::new();
+        assert_eq!(schedule.take(0, 1000, |index| index == 2, |index, _| offered.push(index)), 30);
+        offered.sort_unstable();
+        assert_eq!(offered, [0, 1, 3]);
+        assert_eq!(schedule.take(0, 1000, |_| true, |_, _| unreachable!()), 0);
     }
 
     #[test]

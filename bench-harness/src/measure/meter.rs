@@ -19,7 +19,6 @@ pub struct Tally {
     pub consumed: Count,
     pub produce_latency: Histogram<u64>,
     pub end_to_end_latency: Histogram<u64>,
-    pub longest_gap: Nanos,
     pub retries: u64,
     /// Due within the window, and never sent.
     pub unsent_records: u64,
@@ -33,7 +32,6 @@ impl Default for Tally {
             consumed: Count::default(),
             produce_latency: histogram(),
             end_to_end_latency: histogram(),
-            longest_gap: 0,
             retries: 0,
             unsent_records: 0,
         }
@@ -44,24 +42,37 @@ impl Default for Tally {
 pub struct Meter {
     tally: Tally,
     window_start: Nanos,
+    /// By partition, since the window began.
+    longest_gaps: Vec<Nanos>,
 }
 
 impl Meter {
     pub fn restart(&mut self, window_start: Nanos) {
-        *self = Meter { tally: Tally::default(), window_start };
+        *self = Meter { window_start, ..Meter::default() };
     }
 
     pub fn take(&mut self) -> Tally {
         std::mem::take(&mut self.tally)
     }
 
-    /// `gap` is how long the partition had waited without an acknowledgement.
-    pub fn acknowledged(&mut self, due: Due, at: Nanos, gap: Nanos) {
+    pub fn acknowledged(&mut self, due: Due, at: Nanos) {
         let tally = &mut self.tally;
         tally.produced.records += due.records;
         tally.produced.batches += 1;
-        tally.longest_gap = tally.longest_gap.max(gap.min(at - self.window_start));
         record(&mut tally.produce_latency, due, self.window_start, at);
+    }
+
+    /// The partition had a batch waiting, and no acknowledgement, from `since` until `at`.
+    pub fn waited(&mut self, partition: usize, since: Nanos, at: Nanos) {
+        if self.longest_gaps.len() <= partition {
+            self.longest_gaps.resize(partition + 1, 0);
+        }
+        let longest = &mut self.longest_gaps[partition];
+        *longest = (at - since.max(self.window_start)).max(*longest);
+    }
+
+    pub fn longest_gaps(&self, partitions: usize) -> Vec<Nanos> {
+        (0..partitions).map(|index| self.longest_gaps.get(index).copied().unwrap_or(0)).collect()
     }
 
     pub fn consumed(&mut self, records: u64) {
@@ -107,7 +118,7 @@ mod tests {
     fn each_record_counts_from_its_own_time_unless_it_was_due_in_the_warm_up() {
         let mut meter = Meter::default();
         meter.restart(200_000);
-        meter.acknowledged(Due { first: 0, step_nanos: 1000.0, records: 1000 }, 1_000_000, 0);
+        meter.acknowledged(Due { first: 0, step_nanos: 1000.0, records: 1000 }, 1_000_000);
         let latency = meter.take().produce_latency;
         assert_eq!(latency.len(), 800);
         assert!(latency.equivalent(latency.max(), 800_000));

@@ -11,7 +11,7 @@ use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use super::meter::Count;
 use super::processes::machine_busy_cpu_seconds;
 use super::{Gauge, Processes, Tally};
-use crate::clock::{Clock, Nanos, seconds};
+use crate::clock::{Clock, Nanos, ms, seconds};
 use crate::failure::Failure;
 use crate::outcome::{CurvePoint, Latency, Outcome, Percentiles, Sample, Traffic};
 
@@ -96,7 +96,6 @@ impl Window {
         let total = &mut self.total;
         total.produce_latency += &tally.produce_latency;
         total.end_to_end_latency += &tally.end_to_end_latency;
-        total.longest_gap = total.longest_gap.max(tally.longest_gap);
         total.retries += tally.retries;
         total.unsent_records += tally.unsent_records;
 
@@ -116,7 +115,7 @@ impl Window {
     }
 
     /// The window ended with its last sample. `late` is what has arrived since.
-    pub fn finish(mut self, late: Tally, now: Nanos) -> Measured {
+    pub fn finish(mut self, late: Tally, gaps: &[Nanos], now: Nanos) -> Measured {
         self.add_latencies(&late, now);
         let (total, span) = (&self.total, self.outcome.measured_seconds);
         let outcome = Outcome {
@@ -124,7 +123,8 @@ impl Window {
             consumed: self.traffic(total.consumed, span),
             produce_latency: latency(&total.produce_latency).unwrap_or_default(),
             end_to_end_latency: latency(&total.end_to_end_latency),
-            longest_gap_ms: ms(total.longest_gap),
+            longest_gap_ms: ms(gaps.iter().copied().max().unwrap_or(0)),
+            partition_gaps_ms: gaps.iter().copied().map(ms).collect(),
             retries: total.retries,
             ..self.outcome
         };
@@ -142,10 +142,6 @@ impl Window {
             megabytes_per_second: bytes as f64 / 1e6 / seconds,
         }
     }
-}
-
-fn ms(time: Nanos) -> f64 {
-    time as f64 / 1e6
 }
 
 fn percentiles(histogram: &Histogram<u64>) -> Option<Percentiles> {

@@ -109,6 +109,15 @@ pub(super) fn sections(outcomes: &[Outcome]) -> Vec<Section> {
         Some(it.backlog.as_ref()?.calm_produce_latency.percentiles.p99_ms)
     });
 
+    table.section("Replication");
+    table.text("leaders moved", |it| Some(it.replication?.moved_leaders.to_string()));
+    table.text("in-sync sets shrunk", |it| Some(it.replication?.shrunk_in_sync_sets.to_string()));
+
+    table.section("Failover");
+    table.text("partitions that the node led", |it| Some(it.failover?.partitions.to_string()));
+    table.figure("ms until one accepted a write", |it| Some(it.failover?.first_writable_ms));
+    table.figure("ms until all had", |it| Some(it.failover?.all_writable_ms));
+
     table.section("Cost");
     table.figure("watched CPU, %", |it| Some(cpu_percent(it.watched?, it.measured_seconds)));
     table.figure("watched CPU s/GB produced", |it| {

@@ -18,7 +18,7 @@ macro_rules! built_in {
 }
 
 /// Each name with its file's text.
-const BUILT_IN: [(&str, &str); 9] = built_in![
+const BUILT_IN: [(&str, &str); 10] = built_in![
     "bulk",
     "small",
     "keyed",
@@ -27,7 +27,8 @@ const BUILT_IN: [(&str, &str); 9] = built_in![
     "retention",
     "fanout",
     "partitions",
-    "recovery"
+    "recovery",
+    "failover"
 ];
 
 /// Topic settings under which a broker keeps batches as they were sent, which the check relies on.

@@ -57,6 +57,8 @@ fn wrong_files_and_flags_are_refused_before_any_connection() {
         ("--hdr missing/run.hlog", "cannot write missing/run.hlog"),
         ("--watch-pid 0", "cannot watch process 0"),
         ("--ledger acked", "consumers = 0"),
+        ("--fault true --fault-node 1", "--fault: it needs replicas of 2"),
+        ("--reuse-topic orders", "no run made the topic"),
     ] {
         Bench::run(&address, arguments).fails(1, &[cause]);
     }

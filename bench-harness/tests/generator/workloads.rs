@@ -58,6 +58,18 @@ fn a_backlog_is_drained_after_the_command() {
 }
 
 #[test]
+fn a_kept_topic_is_reused_if_it_has_the_workloads_shape() {
+    let address = shared(Kind::Corelog).address();
+    let mut first = Bench::run(address, "--set total=1MiB --keep-topic");
+    first.passes();
+    let said = first.text("stderr");
+    let name = said.split("kept the topic ").nth(1).unwrap().trim();
+    let again = format!("--set total=2MiB --reuse-topic {name}");
+    assert_eq!(Bench::run(address, &again).passes()["check"]["verified_records"], 2048);
+    Bench::run(address, &format!("{again} --partitions 3")).fails(1, &["needs partitions = 16"]);
+}
+
+#[test]
 fn every_codec_passes_the_check() {
     for codec in ["gzip", "snappy", "lz4", "zstd"] {
         run(&format!("--set compression={codec} --set acks=1 --set total=1MiB"));
