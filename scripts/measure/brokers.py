@@ -21,6 +21,10 @@ KAFKA_SCRIPT = str(REPOSITORY / "scripts/kafka")
 # For a start of Kafka that reads every log, or its deletion of thousands of partitions.
 SLOW_SECONDS = 300
 RETENTION_CHECK_MS = 1000
+KAFKA_READY = "Kafka Server started"
+# For `Broker.topic_files`.
+CORELOG_FILES, KAFKA_FILES = "topics/*/*/*.log", "[!_]*-[0-9]*"
+LOG_TAIL_CHARACTERS = 2000
 KAFKA_ENVIRONMENT = [
     "KAFKA_HEAP=2g",
     # The heap's first touch is paid before the run, and a 1 MiB request is no humongous object.
@@ -50,6 +54,13 @@ class Broker:
     @property
     def pid(self) -> int:
         return self.lives[-1].pid
+
+    @property
+    def pids(self) -> list[int]:
+        return [self.pid]
+
+    def log_tail(self) -> str:
+        return self.lives[-1].log()[-LOG_TAIL_CHARACTERS:]
 
     def freeze(self) -> None:
         """It keeps its memory and its compiled code, and takes no CPU from the other broker."""
@@ -86,24 +97,27 @@ class Broker:
                     return
 
 
+def confine(node: Node, cpu: int) -> None:
+    node.cores = [cpu]
+    node.wrapper = pinned(cpu)
+    # As many as the JVM takes for itself.
+    node.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+
+
 @contextmanager
 def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[Broker]:
     with (
         scratch_directory(parent) as directory,
         Node(copy_binary(directory), directory, settings) as node,
     ):
-        node.cores = [cpu]
-        node.wrapper = pinned(cpu)
-        # As many as the JVM takes for itself.
-        node.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        confine(node, cpu)
         node.start()
 
         def restart() -> None:
             node.stop()
             node.start()
 
-        files = "topics/*/*/*.log"
-        broker = Broker(node.address, node.lives, node.data_dir, files, node.start, restart)
+        broker = Broker(node.address, node.lives, node.data_dir, CORELOG_FILES, node.start, restart)
         try:
             yield broker
         except Exception as error:
@@ -114,24 +128,34 @@ def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[
             node.stop()
 
 
+def kafka_command(
+    directory: Path,
+    cpus: Sequence[int],
+    ports: tuple[int, int],
+    settings: Mapping[str, object],
+    environment: Sequence[str],
+) -> list[str]:
+    """The ports are for clients and for the controller."""
+    return [
+        *("setpriv", "--pdeathsig=KILL", *pinned(*cpus), "env", *environment),
+        *(KAFKA_SCRIPT, "start", "--data-dir", str(directory), "--port", str(ports[0])),
+        *("--controller-port", str(ports[1]), *set_flags(KAFKA_SETTINGS), *set_flags(settings)),
+    ]
+
+
 @contextmanager
 def kafka(
     parent: Path, cpu: int, settings: Mapping[str, object], environment: Sequence[str]
 ) -> Iterator[Broker]:
     port, controller_port = free_ports(2)
     with scratch_directory(parent) as directory, ExitStack() as stack:
-        command = [
-            *("setpriv", "--pdeathsig=KILL", *pinned(cpu), "env", *environment),
-            *(KAFKA_SCRIPT, "start", "--data-dir", str(directory), "--port", str(port)),
-            *("--controller-port", str(controller_port), *set_flags(KAFKA_SETTINGS)),
-            *set_flags(settings),
-        ]
+        command = kafka_command(directory, [cpu], (port, controller_port), settings, environment)
         lives: list[Server] = []
 
         def start() -> None:
             log = directory / f"start-{len(lives) + 1}.log"
             lives.append(stack.enter_context(Server(command, log)))
-            lives[-1].wait_for_line("Kafka Server started", SLOW_SECONDS)
+            lives[-1].wait_for_line(KAFKA_READY, SLOW_SECONDS)
 
         start()
-        yield Broker(f"{HOST}:{port}", lives, directory / "logs", "[!_]*-[0-9]*", start)
+        yield Broker(f"{HOST}:{port}", lives, directory / "logs", KAFKA_FILES, start)

@@ -65,6 +65,6 @@ def split_cpus() -> tuple[int, list[int]]:
     return broker, others
 
 
-def pinned(cpu: int) -> list[str]:
-    """A command prefix. It holds every thread to the CPU, helpers and collectors too."""
-    return ["taskset", "--cpu-list", str(cpu)]
+def pinned(*cpus: int) -> list[str]:
+    """A command prefix. It holds every thread to the CPUs, helpers and collectors too."""
+    return ["taskset", "--cpu-list", ",".join(map(str, cpus))]

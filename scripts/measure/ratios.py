@@ -35,8 +35,8 @@ Bound = AtLeast | Under
 
 
 def by_round(ours: Sequence[float], theirs: Sequence[float]) -> list[float]:
-    """Empty if either side has no figures, or if one of theirs is not above zero."""
-    if not ours or not theirs or min(theirs) <= 0:
+    """Empty unless both sides ran every round, and each of theirs is above zero."""
+    if not ours or len(ours) != len(theirs) or min(theirs) <= 0:
         return []
     return [one / other for one, other in zip(ours, theirs, strict=True)]
 

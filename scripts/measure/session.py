@@ -7,8 +7,9 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import brokers, machine, options
+from measure import brokers, clusters, machine, options
 from measure.brokers import Broker
+from measure.clusters import Trio
 from measure.rounds import CORELOG, KAFKA
 from testbed.node import scratch_directory
 
@@ -35,6 +36,17 @@ class Session:
             settings = {**settings, **self.corelog_settings}
             return brokers.corelog(self.directory, self.broker_cpu, settings)
         return brokers.kafka(self.directory, self.broker_cpu, settings, kafka_environment)
+
+    def cluster(
+        self,
+        column: str,
+        settings: Mapping[str, object],
+        kafka_environment: Sequence[str] = brokers.KAFKA_ENVIRONMENT,
+    ) -> AbstractContextManager[Trio]:
+        if column == CORELOG:
+            settings = {**settings, **self.corelog_settings}
+            return clusters.corelog(self.directory, self.broker_cpu, settings)
+        return clusters.kafka(self.directory, self.broker_cpu, settings, kafka_environment)
 
     @contextmanager
     def brokers(self, settings: Mapping[str, object]) -> Iterator[dict[str, Broker]]:

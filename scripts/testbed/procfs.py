@@ -10,7 +10,12 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 def cpu_seconds(pid: int) -> float:
     """User and system time of every thread, past and present. io_uring's workers are threads."""
-    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return thread_cpu_seconds(Path(f"/proc/{pid}"))
+
+
+def thread_cpu_seconds(directory: Path) -> float:
+    """Of the thread, or the process, that has this directory under /proc."""
+    after_name = (directory / "stat").read_text().rpartition(")")[2].split()
     return (int(after_name[11]) + int(after_name[12])) / TICKS_PER_SECOND
 
 

@@ -21,6 +21,7 @@ _PRODUCE = (0, 7)
 _FETCH = (1, 10)
 _LIST_OFFSETS = (2, 1)
 _METADATA = (3, 7)
+_ELECT_LEADERS = (43, 1)
 
 _LATEST = -1
 _EARLIEST = -2
@@ -202,6 +203,13 @@ class RawClient:
                 replicas, in_sync, _offline = reply.numbers(), reply.numbers(), reply.numbers()
                 partitions.append(Partition(topic, index, leader, epoch, replicas, in_sync))
         return Metadata(brokers, controller, partitions)
+
+    def elect_preferred_leaders(self) -> None:
+        """Asks for it for every partition. Only the metadata tells which leaders have moved."""
+        self.send(
+            _request(_ELECT_LEADERS, struct.pack(">bii", 0, -1, int(DEADLINE_SECONDS * 1000)))
+        )
+        self._receive()
 
     def start_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
         return self._list_offsets(topic, indexes, _EARLIEST)

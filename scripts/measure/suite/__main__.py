@@ -1,8 +1,8 @@
 """Runs the benchmark workloads on corelog and on Kafka, and prints Markdown tables.
 
-The broker has one CPU and corelog-bench has the others. The brokers take turns, and every run is
-checked. Each workload's tables are printed as it ends, and a summary of all at the end. All ten
-take about an hour. docs/benchmarks.md gives the method.
+The broker, or a cluster's three nodes, has one CPU and corelog-bench has the others. The brokers
+take turns, and every run is checked. Each workload's tables are printed as it ends, and a summary
+of all at the end. All take about 75 minutes. docs/benchmarks.md gives the method.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from pathlib import Path
 from measure import options
 from measure.rounds import print_runs
 from measure.session import open_session
-from measure.suite import disk, lifecycle, summary, traffic
+from measure.suite import disk, failover, lifecycle, replicated, summary, traffic
 from measure.suite.arena import Arena
 from measure.suite.trial import Trial, Workload
 from measure.tables import print_table
@@ -30,13 +30,15 @@ WORKLOADS = {
         *(traffic.SMALL, traffic.KEYED, traffic.BULK, traffic.LATENCY),
         *(disk.BACKLOG, disk.RETENTION, traffic.FANOUT),
         *(lifecycle.PARTITIONS, lifecycle.RECOVERY, lifecycle.FOOTPRINT),
+        *(replicated.KEYED, replicated.BULK, failover.FAILOVER),
     )
 }
+GROUPS = {"replicated": [replicated.KEYED.name, replicated.BULK.name]}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = options.new_comparing_parser("scripts/compare", __doc__, "one short, small round")
-    names = ", ".join(WORKLOADS)
+    names = ", ".join([*WORKLOADS, *GROUPS])
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {names} (all)")
     parser.add_argument(
         "--output",
@@ -46,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
         help="a new or empty directory for results and reports (under target/compare)",
     )
     arguments = parser.parse_args()
+    arguments.workloads = [it for name in arguments.workloads for it in GROUPS.get(name, [name])]
     for name in set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {name!r}; choose from {names}")
     try:

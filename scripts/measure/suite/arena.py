@@ -1,6 +1,7 @@
 """The brokers that workloads take turns on. Each is frozen except during its own turn.
 
-One Kafka serves every workload, since it takes minutes to warm. corelog is new for each.
+One Kafka serves every workload, since it takes minutes to warm, and so does one cluster of them.
+corelog is new for each.
 """
 
 import shutil
@@ -9,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 from measure import brokers
 from measure.brokers import Broker
+from measure.clusters import Trio
 from measure.rounds import CORELOG, KAFKA, InvalidRunError
 from measure.session import Session
 from testbed import procfs
@@ -19,6 +21,11 @@ SETTINGS = {
     CORELOG: {"log.retention.check.interval.ms": brokers.RETENTION_CHECK_MS},
     # Or its controller would take a thawed broker for a dead one, and move its leaders.
     KAFKA: {"broker.session.timeout.ms": DAY_MS},
+}
+CLUSTER_SETTINGS = {
+    CORELOG: SETTINGS[CORELOG],
+    # Or its thawed voters would hold an election.
+    KAFKA: {**SETTINGS[KAFKA], "controller.quorum.fetch.timeout.ms": DAY_MS},
 }
 # Left to the machine, of its memory and of its disk, whatever a run writes.
 SPARE_BYTES = 4 * GIB
@@ -31,6 +38,7 @@ class Arena(ExitStack):
         # The shapes of load that the shared Kafka has been warmed with.
         self.warmed: set[str] = set()
         self._kafka: Broker | None = None
+        self._kafka_cluster: Trio | None = None
 
     def frozen(self, column: str, stack: ExitStack) -> Broker:
         """The shared Kafka, which is replaced if it has died, or a corelog that `stack` ends."""
@@ -44,6 +52,21 @@ class Arena(ExitStack):
             broker = stack.enter_context(self.session.broker(column, SETTINGS[column]))
         broker.freeze()
         return broker
+
+    def frozen_cluster(self, column: str, stack: ExitStack) -> Trio:
+        """The same for three nodes, which are frozen again when `stack` ends."""
+        starting = self.session.cluster(column, CLUSTER_SETTINGS[column])
+        if column != KAFKA:
+            cluster = stack.enter_context(starting)
+        elif self._kafka_cluster and self._kafka_cluster.is_running():
+            cluster = self._kafka_cluster
+        else:
+            # Which also frees the memory of the single Kafka.
+            self.close()
+            cluster = self._kafka_cluster = self.enter_context(starting)
+        cluster.freeze()
+        stack.callback(cluster.freeze)
+        return cluster
 
     def room_bytes(self) -> int:
         """What one run may write. Kafka keeps all of it in the page cache."""

@@ -12,7 +12,7 @@ from measure.brokers import Broker
 from measure.figures import RECORD_RATE
 from measure.ratios import AtLeast, Under
 from measure.rounds import CORELOG, KAFKA, Figure, Figures, InvalidRunError
-from measure.suite.load import Load, cpu_seconds, usage
+from measure.suite.load import Load, cpu_seconds, lap_bytes, usage
 from measure.suite.trial import Goal, Keys, Outcome, Trial, Workload
 from testbed import batches, procfs, topics
 from testbed.raw_client import RawClient
@@ -55,7 +55,7 @@ def _partitions(trial: Trial) -> None:
     # Checkpoints of so many partitions are long and few, so corelog's run is of whole laps of its
     # journal. Kafka's lead-in is for its first write to each partition, which opens files.
     lengths: dict[str, Keys] = {
-        CORELOG: {"warm_up": "0s", "total": int(LAPS_MARGIN * load.lap_bytes())},
+        CORELOG: {"warm_up": "0s", "total": int(LAPS_MARGIN * lap_bytes(trial))},
         KAFKA: {"warm_up": "5s", "duration": "5s"},
     }
 

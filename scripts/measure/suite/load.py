@@ -1,5 +1,6 @@
 """Timed runs of one shape of load: their length, Kafka's warming, and the columns of a round."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -77,8 +78,32 @@ def shape_of(outcome: Outcome) -> str:
     return ", ".join(f"{key} {outcome['workload'][key]}" for key in keys)
 
 
-def _time(seconds: float) -> str:
+def as_time(seconds: float) -> str:
     return f"{1000 * seconds:.0f}ms"
+
+
+def lap_bytes(trial: Trial) -> int:
+    settings = trial.arena.session.corelog_settings
+    return JOURNAL_LAPS * int(settings.get("journal.bytes", DEFAULT_JOURNAL_BYTES))
+
+
+def note_short_run(trial: Trial, outcome: Outcome) -> None:
+    """For a run on corelog."""
+    if outcome["produced"]["bytes"] < lap_bytes(trial) and not trial.quick:
+        trial.note(f"A run went round corelog's journal fewer than {JOURNAL_LAPS} times.")
+
+
+def short_retention(
+    segment_bytes: int, partitions: int, bytes_per_second: float
+) -> tuple[dict[str, object], float]:
+    """Its keys, and the seconds until deleted segments' pages are being reused."""
+    keys: dict[str, object] = {
+        "topic.segment.bytes": segment_bytes,
+        # Enough is kept that deletion does not overtake a consumer.
+        "topic.retention.bytes": KEPT_SEGMENTS * segment_bytes,
+    }
+    to_first_deletion = partitions * (KEPT_SEGMENTS + 1) * segment_bytes
+    return keys, to_first_deletion / bytes_per_second + DELETION_SECONDS
 
 
 @dataclass
@@ -95,7 +120,7 @@ class Load:
     def measure(self, column: str, more: Keys | None = None) -> Figures:
         """One run on CORELOG or KAFKA."""
         trial, seconds = self.trial, self._seconds(column)
-        times = {"warm_up": _time(LEAD_IN_SHARE * seconds), "duration": _time(seconds)}
+        times = {"warm_up": as_time(LEAD_IN_SHARE * seconds), "duration": as_time(seconds)}
         keys = {**times, **self.keys, **(more or {})}
         if "total" in keys:
             del keys["duration"]
@@ -106,22 +131,17 @@ class Load:
             self._rates[column] = outcome["produced"]["megabytes_per_second"] * MB
         if trial.is_measuring:
             trial.shape = shape_of(outcome)
-            is_short = outcome["produced"]["bytes"] < self.lap_bytes()
-            if column == CORELOG and is_short and not trial.quick:
-                trial.note(f"A run went round corelog's journal fewer than {JOURNAL_LAPS} times.")
+            if column == CORELOG:
+                note_short_run(trial, outcome)
         return self.read(outcome)
 
-    def lap_bytes(self) -> int:
-        settings = self.trial.arena.session.corelog_settings
-        return JOURNAL_LAPS * int(settings.get("journal.bytes", DEFAULT_JOURNAL_BYTES))
-
     def _seconds(self, column: str) -> float:
-        self.trial.arena.require_room(self.lap_bytes())
+        self.trial.arena.require_room(lap_bytes(self.trial))
         if self.trial.quick:
             return QUICK_SECONDS
         if not (rate := self._rates.get(column)):
             return SIZING_SECONDS
-        for_laps = RATE_MARGIN * self.lap_bytes() / rate if column == CORELOG else 0
+        for_laps = RATE_MARGIN * lap_bytes(self.trial) / rate if column == CORELOG else 0
         to_fill = self.trial.arena.room_bytes() / (RATE_MARGIN * rate * (1 + LEAD_IN_SHARE))
         return min(max(RUN_SECONDS, for_laps), LONGEST_SECONDS, to_fill)
 
@@ -142,16 +162,11 @@ class Load:
 
     def _reusing_pages(self, segment_bytes: int) -> Keys:
         """Short retention, and a lead-in by whose end deleted segments' pages are being reused."""
-        keys: dict[str, object] = {
-            "topic.segment.bytes": segment_bytes,
-            # Enough is kept that deletion does not overtake a consumer.
-            "topic.retention.bytes": KEPT_SEGMENTS * segment_bytes,
-        }
+        rate = self._rates.get(KAFKA, math.inf)
+        keys, seconds = short_retention(segment_bytes, self._partitions, rate)
         if not self.trial.quick:
-            to_first_deletion = self._partitions * (KEPT_SEGMENTS + 1) * segment_bytes
-            seconds = to_first_deletion / self._rates[KAFKA] + DELETION_SECONDS
             if seconds <= LONGEST_LEAD_IN_SECONDS:
-                keys["warm_up"] = _time(seconds)
+                keys["warm_up"] = as_time(seconds)
             else:
                 self.trial.note("Kafka wrote too slowly for short retention to reuse any pages.")
         return keys

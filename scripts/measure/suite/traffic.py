@@ -37,10 +37,13 @@ def rates(outcome: Outcome) -> Figures:
     }
 
 
-def latencies(outcome: Outcome) -> Figures:
+def end_to_end(outcome: Outcome) -> dict[Figure, float]:
     keys = {P50: "p50_ms", P99: "p99_ms", P999: "p999_ms", LONGEST: "max_ms"}
-    percentiles = {figure: outcome["end_to_end_latency"][key] for figure, key in keys.items()}
-    return percentiles | paced(outcome) | usage(outcome)
+    return {figure: outcome["end_to_end_latency"][key] for figure, key in keys.items()}
+
+
+def latencies(outcome: Outcome) -> Figures:
+    return end_to_end(outcome) | paced(outcome) | usage(outcome)
 
 
 def _fanned_out(outcome: Outcome) -> Figures:

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from measure.brokers import Broker
+from measure.clusters import Trio
 from measure.ratios import Bound
 from measure.rounds import Figure, Figures, InvalidRunError, Measurement, run_once, turns
 from measure.suite.arena import Arena
@@ -101,9 +102,9 @@ class Trial:
             cause = str(error).partition("\n")[0] or repr(error)
             self.note(f"**{part} failed**: {cause}")
 
-    def take_turns(self, columns: Mapping[str, Measurement]) -> None:
+    def take_turns(self, columns: Mapping[str, Measurement], rounds: int | None = None) -> None:
         runs: dict[str, list[Figures]] = {column: [] for column in columns}
-        for number in range(self.rounds):
+        for number in range(rounds or self.rounds):
             for column in turns(columns, number):
                 self._label = _label(column, number)
                 if column not in self.failed:
@@ -111,24 +112,35 @@ class Trial:
                         label = f"{self.name}, {self._label}"
                         runs[column].append(run_once(label, columns[column]))
         self._label = None
-        self.runs = {column: each for column, each in runs.items() if column not in self.failed}
+        self.runs |= {column: each for column, each in runs.items() if column not in self.failed}
 
     def run(
-        self, broker: Broker, workload: str, keys: Keys, *flags: str, label: str = "preparing"
+        self,
+        broker: Broker | Trio,
+        workload: str,
+        keys: Keys,
+        *flags: str,
+        label: str = "preparing",
+        part: str = "",
     ) -> Outcome:
-        """One run of a built-in workload, which has passed its check if this returns."""
-        label = self._label or label
-        command = ["run", workload, "--label", label, "--watch-pid", str(broker.pid), *flags]
+        """One run of a built-in workload, which has passed its check if this returns.
+
+        `part` tells apart several runs in one turn. The report shows the first.
+        """
+        turn = self._label or label
+        label = f"{turn}, {part}" if part else turn
+        watched = [word for pid in broker.pids for word in ("--watch-pid", str(pid))]
+        command = ["run", workload, "--label", label, *watched, *flags]
         with self.running(broker, label, [*command, *set_flags(keys)]) as result:
             pass
-        self._results[label] = result
+        self._results.setdefault(turn, result)
         outcome: Outcome = json.loads(result.read_text())
         for warning in outcome["warnings"] if self.is_measuring else ():
             self.note(f"{label}: {warning}")
         return outcome
 
     @contextmanager
-    def running(self, broker: Broker, label: str, command: Sequence[str]) -> Iterator[Path]:
+    def running(self, broker: Broker | Trio, label: str, command: Sequence[str]) -> Iterator[Path]:
         """corelog-bench runs beside the block. Its result is in the given file afterwards."""
         stem = f"{next(self._numbers):02}-{re.sub(r'[^a-z0-9]+', '-', label.lower())}"
         result = self.directory.resolve() / f"{stem}.json"
@@ -136,9 +148,7 @@ class Trial:
         with Server([str(self._bench), *command, *where], result.with_suffix(".log")) as bench:
             yield result
             if (status := bench.wait(RUN_SECONDS)) != 0:
-                print(
-                    broker.lives[-1].log()[-2000:], bench.log()[-2000:], sep="\n", file=sys.stderr
-                )
+                print(broker.log_tail(), bench.log()[-2000:], sep="\n", file=sys.stderr)
                 last = bench.log().strip().rpartition("\n")[2]
                 raise InvalidRunError(f"exit status {status} of corelog-bench: {last}")
 
