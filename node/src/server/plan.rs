@@ -59,6 +59,7 @@ impl Plan {
 
         let shards = cores.len();
         let sixteenth = (memory_bytes / shards as u64 / 16) as usize;
+        let peer_bytes = if settings.peers.is_some() { sixteenth } else { 0 };
         let spare_descriptors = spare_descriptors.saturating_sub(shards * SHARD_DESCRIPTORS);
         let file_descriptors = spare_descriptors / 2 / shards;
         Ok(Plan {
@@ -74,7 +75,7 @@ impl Plan {
                 tail_cache_bytes: settings
                     .tail_cache_bytes
                     .map_or(3 * sixteenth, |bytes| bytes as usize),
-                read_cache_bytes: 2 * sixteenth,
+                read_cache_bytes: 2 * sixteenth - peer_bytes,
                 key_map_bytes: 3 * sixteenth,
                 min_free_bytes: settings.disk_reserve_bytes,
                 producer_expiration: settings.producer_id_expiration,
@@ -84,7 +85,7 @@ impl Plan {
             large_request_bytes: sixteenth,
             response_bytes: sixteenth,
             session_bytes: sixteenth,
-            peer_bytes: sixteenth,
+            peer_bytes,
             files: file_descriptors / 4 * 3,
             splice_files: file_descriptors / 8,
             pipes: (file_descriptors / 16).min(MAX_PIPES),
