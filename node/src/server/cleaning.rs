@@ -64,7 +64,8 @@ async fn dirtiest_first(shard: &Shard) -> Vec<PartitionId> {
     let (routes, mut due) = (shard.routes(), Vec::new());
     for route in routes.all() {
         if let Some(rules) = &route.settings.compaction {
-            let ratio_of = |id| Some((shard.store.compaction_due(id, rules)?, id));
+            let floor = |id| shard.replicas.compaction_floor(id);
+            let ratio_of = |id| Some((shard.store.compaction_due(id, rules, floor(id))?, id));
             due.extend(route.owned_by(shard.id).filter_map(ratio_of));
             runtime::yield_if_needed().await;
         }
@@ -79,7 +80,8 @@ async fn compact(shard: &Shard, id: PartitionId) -> Option<()> {
     retain(shard, id).await;
     let rules_now = || settings_of(shard, id)?.compaction;
     let (rules, began) = (rules_now()?, Instant::now());
-    let done = shard.store.compact(id, rules, &|| rules_now() == Some(rules)).await?;
+    let floor = shard.replicas.compaction_floor(id);
+    let done = shard.store.compact(id, rules, floor, &|| rules_now() == Some(rules)).await?;
     info!(
         "compacted {}-{} (partition {id}) below offset {}: passes={} read_bytes={} \
          written_bytes={} elapsed_ms={}",

@@ -12,6 +12,8 @@ use crate::limits::TOMBSTONE_AGES;
 pub(crate) struct Progress {
     /// No key has two records below this.
     pub clean_end: Offset,
+    /// The tombstones below this have been removed.
+    swept_end: Offset,
     /// Oldest first.
     tombstones: Vec<Tombstones>,
 }
@@ -35,10 +37,12 @@ pub(crate) struct Pass {
 }
 
 impl Progress {
-    /// The offset below which tombstones have been kept for `retention_ms`, if there are any such.
-    pub fn expired_end(&self, retention_ms: i64, now_ms: i64) -> Option<Offset> {
+    /// The offset, at most `floor`, below which tombstones have been kept for `retention_ms`, if
+    /// there may be any such.
+    pub fn expired_end(&self, retention_ms: i64, now_ms: i64, floor: Offset) -> Option<Offset> {
         let is_expired = |some: &&Tombstones| now_ms.saturating_sub(some.last_ms) >= retention_ms;
-        self.tombstones.iter().take_while(is_expired).last().map(|some| some.end)
+        let end = self.tombstones.iter().take_while(is_expired).last()?.end.min(floor);
+        (end > self.swept_end).then_some(end)
     }
 
     pub fn record(&mut self, pass: Pass) {
@@ -60,11 +64,12 @@ impl Progress {
     }
 
     pub fn forget_below(&mut self, start: Offset) {
+        self.swept_end = self.swept_end.max(start);
         self.tombstones.retain(|some| some.end > start);
     }
 
     pub fn truncate(&mut self, end: Offset) {
-        self.clean_end = self.clean_end.min(end);
+        (self.clean_end, self.swept_end) = (self.clean_end.min(end), self.swept_end.min(end));
         self.tombstones.iter_mut().for_each(|some| some.end = some.end.min(end));
     }
 }
@@ -87,7 +92,8 @@ mod tests {
             assert!(progress.tombstones.len() <= TOMBSTONE_AGES);
         }
         for retention_ms in 0..900 {
-            let late_by = 1000 - retention_ms - progress.expired_end(retention_ms, 1000).unwrap().0;
+            let expired_end = progress.expired_end(retention_ms, 1000, Offset(1000)).unwrap();
+            let late_by = 1000 - retention_ms - expired_end.0;
             assert!((0..100).contains(&late_by), "{late_by} ms late");
         }
     }

@@ -70,8 +70,9 @@ pub(crate) struct Sieve {
     pub log_start: Offset,
     /// The tombstones below this go.
     pub expired_end: Offset,
-    /// The base offset of each producer's last batch, which stays for the sake of its sequence.
-    pub last_batches: BTreeSet<Offset>,
+    /// The base offsets of the batches that stay even when empty: each producer's last, for the
+    /// sake of its sequence, and each leader epoch's first, from which followers learn its start.
+    pub landmarks: BTreeSet<Offset>,
     pub left_new_tombstones: bool,
     pub scratch: Scratch,
 }
@@ -114,7 +115,7 @@ impl BatchWork for Sieve {
                 stays
             });
         })?;
-        if count == 0 && !self.last_batches.contains(&header.base_offset) {
+        if count == 0 && !self.landmarks.contains(&header.base_offset) {
             dropped_last.extend(kept.drain(before..));
         }
         Ok(())

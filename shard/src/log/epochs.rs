@@ -21,6 +21,10 @@ impl Epochs {
         }
     }
 
+    pub fn starts(&self) -> impl Iterator<Item = Offset> {
+        self.0.iter().map(|&(_, start)| start)
+    }
+
     /// The epoch in which `offset` was written.
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         let started = self.0.partition_point(|&(_, start)| start <= offset);

@@ -90,7 +90,9 @@ impl Client {
                 (0, _) => self.delete_some_records().await,
                 (4.., Some(rules)) => {
                     let is_wanted = || !executor.one_in(200);
-                    if let Some(done) = self.store.compact(id, rules, &is_wanted).await {
+                    if let Some(done) =
+                        self.store.compact(id, rules, Offset(i64::MAX), &is_wanted).await
+                    {
                         ledger.borrow_mut().compacted(done.clean_end);
                         self.world.count("compactions");
                         if done.passes > 1 {

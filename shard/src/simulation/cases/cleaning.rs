@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use corelog_wire::batch::BatchBuilder;
 use corelog_wire::compression::Compression;
-use corelog_wire::{Offset, ProducerId};
+use corelog_wire::{LeaderEpoch, Offset, ProducerId};
 use futures_util::FutureExt;
 
 use super::rig::{A, B, LARGE, Rig, SECOND, SMALL};
@@ -19,6 +19,7 @@ const EAGER: Compaction = Compaction {
     min_dirty_ratio: 0.0,
     segment_bytes: 1 << 20,
 };
+const NO_FLOOR: Offset = Offset(i64::MAX);
 const EVERYTHING: Retention = Retention { max_age_ms: None, max_bytes: Some(0) };
 
 /// Each batch gets a segment of its own.
@@ -55,8 +56,12 @@ impl Rig {
     }
 
     fn compact(&self, rules: Compaction) -> Option<Compacted> {
+        self.compact_with_floor(rules, NO_FLOOR)
+    }
+
+    fn compact_with_floor(&self, rules: Compaction, floor: Offset) -> Option<Compacted> {
         let store = self.store(A);
-        self.executor.finish(async move { store.compact(A, rules, &|| true).await })
+        self.executor.finish(async move { store.compact(A, rules, floor, &|| true).await })
     }
 
     fn retain(&self, retention: Retention) {
@@ -227,6 +232,32 @@ fn a_tombstone_stays_for_its_time_after_the_first_pass_and_the_log_still_reaches
 }
 
 #[test]
+fn tombstones_go_only_below_the_floor_and_each_rise_of_it_makes_the_partition_due_once() {
+    let mut rig = rolling();
+    let rules = Compaction { tombstone_ms: 0, ..EAGER };
+    rig.put_each(&["ab", "A", "B", "c"]);
+    for (floor, keys) in [(0, "ABc"), (3, "Bc"), (4, "c")] {
+        rig.compact_with_floor(rules, Offset(floor)).unwrap();
+        assert_eq!(rig.keys(), keys);
+        assert_eq!(rig.store(A).compaction_due(A, &rules, Offset(floor)), None);
+    }
+}
+
+#[test]
+fn the_first_batch_of_each_leader_epoch_and_the_last_one_covered_stay_as_empty_ones() {
+    let mut rig = rolling();
+    for (epoch, keys) in [(0, "a"), (0, "a"), (3, "a"), (3, "a"), (3, "A"), (3, "b")] {
+        rig.epoch = LeaderEpoch(epoch);
+        rig.put(keys);
+    }
+    while rig.compact(Compaction { tombstone_ms: 0, ..EAGER }).is_some() {}
+    let headers = rig.read(A, Offset(0)).unwrap().into_iter().map(|batch| batch.header);
+    let left: Vec<_> =
+        headers.map(|h| (h.base_offset.0, h.leader_epoch.0, h.record_count)).collect();
+    assert_eq!(left, [(0, 0, 0), (2, 3, 0), (4, 3, 0), (5, 3, 1)]);
+}
+
+#[test]
 fn the_lags_the_dirty_ratio_and_the_high_watermark_say_what_is_due() {
     let mut rig = rolling();
     let rules = Compaction { min_lag_ms: 5000, max_lag_ms: 60_000, min_dirty_ratio: 0.5, ..EAGER };
@@ -255,7 +286,7 @@ fn damage_stops_compaction_and_nothing_is_dropped() {
         rig.put_each(&["ab", "a", "b", "c"]);
         rig.flip(&rig.segment(A, 2), at);
         assert_eq!(rig.compact(EAGER), None);
-        assert_eq!(rig.store(A).compaction_due(A, &EAGER), None);
+        assert_eq!(rig.store(A).compaction_due(A, &EAGER, NO_FLOOR), None);
         rig.stop();
         assert_eq!(rig.segments(A), [0, 2, 3, 4]);
         rig.flip(&rig.segment(A, 2), at);
@@ -285,7 +316,7 @@ fn a_crash_at_any_step_of_a_compaction_leaves_the_old_or_the_new_and_no_other_fi
         rig.put_each(&["ab", "a", "B", "c"]);
         let store = rig.store(A);
         rig.executor.start(async move {
-            store.compact(A, EAGER, &|| true).await;
+            store.compact(A, EAGER, NO_FLOOR, &|| true).await;
         });
         for _ in 0..steps {
             rig.executor.step();

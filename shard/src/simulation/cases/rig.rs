@@ -42,6 +42,7 @@ pub struct Rig {
     pub paths: Rc<Volume>,
     pub config: StoreConfig,
     pub rules: AppendRules,
+    pub epoch: LeaderEpoch,
     pub partitions: Vec<PartitionId>,
     pub deleted: BTreeSet<TopicId>,
     /// The body of each acknowledged batch, which has one record.
@@ -79,6 +80,7 @@ impl Rig {
                 flush_messages: 1,
                 headroom: Headroom::Keep,
             },
+            epoch: LeaderEpoch(0),
             partitions: vec![A, B],
             deleted: BTreeSet::new(),
             acknowledged: BTreeMap::new(),
@@ -148,7 +150,7 @@ impl Rig {
     pub fn send_batch(&self, partition: PartitionId, batch: Bytes, ack: Ack) -> Sent {
         let batch = Batch::parse(batch).unwrap();
         let (body, (reply, answer)) = (batch.body.clone(), oneshot::channel());
-        let (placement, rules) = (Placement::Next(LeaderEpoch(0)), self.rules);
+        let (placement, rules) = (Placement::Next(self.epoch), self.rules);
         self.store(partition)
             .append(vec![Append { partition, batch, placement, ack, rules }], reply);
         Sent { partition, body, answer }

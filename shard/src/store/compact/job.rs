@@ -10,7 +10,6 @@ use corelog_wire::batch::BatchError;
 use corelog_wire::compression::DecompressError;
 use corelog_wire::limits::MAX_DECOMPRESSED_BYTES;
 
-use super::Compaction;
 use crate::StorageError;
 use crate::compaction::sieve::BatchWork;
 use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES, SCAN_BYTES};
@@ -29,7 +28,6 @@ pub(super) enum Stop {
 pub(super) struct Job<'a> {
     pub store: &'a Rc<Store>,
     pub shared: &'a PartitionRef,
-    pub rules: Compaction,
     pub generation: u32,
     is_wanted: &'a dyn Fn() -> bool,
     /// The time, and the shard's count of requests, when the last rest ended.
@@ -49,21 +47,12 @@ impl<'a> Job<'a> {
     pub fn begin(
         store: &'a Rc<Store>,
         shared: &'a PartitionRef,
-        rules: Compaction,
         is_wanted: &'a dyn Fn() -> bool,
     ) -> Job<'a> {
         shared.borrow_mut().is_compacting = true;
         let generation = shared.borrow().log.generation;
         let turn = Cell::new((store.volume.scheduler.now_ms(), store.requests.get()));
-        Job {
-            store,
-            shared,
-            rules,
-            generation,
-            is_wanted,
-            turn,
-            _files: FileUse::new(store, shared),
-        }
+        Job { store, shared, generation, is_wanted, turn, _files: FileUse::new(store, shared) }
     }
 
     pub fn check(&self) -> Result<(), Stop> {

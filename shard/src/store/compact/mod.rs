@@ -66,7 +66,7 @@ impl Partition {
             && now_ms.saturating_sub(self.log.first_append_ms) > rules.max_lag_ms
     }
 
-    fn due(&self, rules: &Compaction, now_ms: i64) -> Option<Due> {
+    fn due(&self, rules: &Compaction, floor: Offset, now_ms: i64) -> Option<Due> {
         let (log, high_watermark) = (&self.log, self.bounds().high_watermark);
         let from = log.compacted.clean_end.max(log.start());
         let (clean, dirty) =
@@ -85,26 +85,33 @@ impl Partition {
         {
             return Some(Due { dirty: from..last.end.offset, dirty_ratio });
         }
-        let expired_end = log.compacted.expired_end(rules.tombstone_ms, now_ms);
+        let expired_end = log.compacted.expired_end(rules.tombstone_ms, now_ms, floor);
         expired_end.map(|_| Due { dirty: from..from, dirty_ratio: 0.0 })
     }
 }
 
 impl Store {
     /// The uncompacted share of the partition, if [`Self::compact`] has something to do there.
-    pub fn compaction_due(&self, id: PartitionId, rules: &Compaction) -> Option<f64> {
+    pub fn compaction_due(
+        &self,
+        id: PartitionId,
+        rules: &Compaction,
+        floor: Offset,
+    ) -> Option<f64> {
         let shared = self.readable(id).ok().filter(|shared| shared.borrow().can_compact())?;
         let (partition, now_ms) = (shared.borrow(), self.volume.scheduler.now_ms());
-        let due = partition.due(rules, now_ms).map(|due| due.dirty_ratio);
+        let due = partition.due(rules, floor, now_ms).map(|due| due.dirty_ratio);
         due.or(partition.is_active_overdue(rules, now_ms).then_some(0.0))
     }
 
     /// Compacts the partition if it is due. `None` if it is not, or if the work had to stop: when
     /// `is_wanted` turned false, or for a fault, which is logged. The future must be run to its end.
+    /// Tombstones go only below `floor`, up to which every replica has compacted.
     pub async fn compact(
         self: &Rc<Self>,
         id: PartitionId,
         rules: Compaction,
+        floor: Offset,
         is_wanted: &dyn Fn() -> bool,
     ) -> Option<Compacted> {
         let shared = self.readable(id).ok().filter(|shared| shared.borrow().can_compact())?;
@@ -112,10 +119,12 @@ impl Store {
         if shared.borrow().is_active_overdue(&rules, now_ms()) {
             self.seal_active(&shared).await.ok()?;
         }
-        let due =
-            shared.borrow().due(&rules, now_ms()).filter(|_| shared.borrow().can_compact())?;
-        let job = Job::begin(self, &shared, rules, is_wanted);
-        let stop = match job.run(due.dirty).await {
+        let due = shared
+            .borrow()
+            .due(&rules, floor, now_ms())
+            .filter(|_| shared.borrow().can_compact())?;
+        let job = Job::begin(self, &shared, is_wanted);
+        let stop = match (Compactor { job: &job, rules, floor }).run(due.dirty).await {
             Ok(compacted) => return Some(compacted),
             Err(stop) => stop,
         };
@@ -144,9 +153,15 @@ impl Store {
     }
 }
 
-impl Job<'_> {
+struct Compactor<'a> {
+    job: &'a Job<'a>,
+    rules: Compaction,
+    floor: Offset,
+}
+
+impl Compactor<'_> {
     async fn run(&self, mut dirty: Range<Offset>) -> Result<Compacted, Stop> {
-        let (store, scheduler) = (self.store, &self.store.volume.scheduler);
+        let (store, scheduler) = (self.job.store, &self.job.store.volume.scheduler);
         let bytes = KeyMap::bytes_for((dirty.end - dirty.start) as u64, store.config.key_map_bytes);
         let _loan = store.caches.borrow_from_tails(bytes);
         let secret = [scheduler.secret(), scheduler.secret()];
@@ -159,7 +174,7 @@ impl Job<'_> {
             map = self.rewrite(mapper.map, mapped, &mut compacted).await?;
             compacted.passes += 1;
             if dirty.is_empty() {
-                let clean_end = self.shared.borrow().log.compacted.clean_end;
+                let clean_end = self.job.shared.borrow().log.compacted.clean_end;
                 return Ok(Compacted { clean_end, ..compacted });
             }
             let clear = move || {
@@ -173,15 +188,15 @@ impl Job<'_> {
     /// The sealed segments that hold any of `offsets`.
     fn segments(&self, offsets: Range<Offset>) -> Vec<Segment> {
         let holds = |s: &&Segment| s.id.base.max(offsets.start) < s.end.offset.min(offsets.end);
-        self.shared.borrow().log.sealed.iter().filter(holds).copied().collect()
+        self.job.shared.borrow().log.sealed.iter().filter(holds).copied().collect()
     }
 
     async fn map_keys(&self, mut mapper: Mapper, dirty: Range<Offset>) -> Result<Mapper, Stop> {
         for segment in self.segments(dirty.clone()) {
-            let mut next = self.read(&segment, dirty.start).await?;
+            let mut next = self.job.read(&segment, dirty.start).await?;
             while let Some(piece) = next {
                 let (read, fed) =
-                    join(self.read(&segment, piece.end), self.feed(mapper, &piece)).await;
+                    join(self.job.read(&segment, piece.end), self.job.feed(mapper, &piece)).await;
                 (next, mapper) = (read?, fed?);
                 if mapper.full_at.is_some() {
                     return Ok(mapper);
@@ -197,16 +212,17 @@ impl Job<'_> {
         mapped: Range<Offset>,
         compacted: &mut Compacted,
     ) -> Result<KeyMap, Stop> {
-        let now_ms = || self.store.volume.scheduler.now_ms();
+        let now_ms = || self.job.store.volume.scheduler.now_ms();
         let mut sieve = {
-            let log = &self.shared.borrow().log;
-            let expired_end = log.compacted.expired_end(self.rules.tombstone_ms, now_ms());
+            let log = &self.job.shared.borrow().log;
+            let expired_end =
+                log.compacted.expired_end(self.rules.tombstone_ms, now_ms(), self.floor);
             Sieve {
                 map,
                 mapped: mapped.clone(),
                 log_start: log.start(),
                 expired_end: expired_end.unwrap_or(log.start()),
-                last_batches: log.producers.last_batches().collect(),
+                landmarks: log.producers.last_batches().chain(log.epochs.starts()).collect(),
                 left_new_tombstones: false,
                 scratch: Default::default(),
             }
@@ -215,7 +231,7 @@ impl Job<'_> {
         let segments = self.segments(Offset(i64::MIN)..end);
         let mut left = &segments[..];
         while let Some(first) = left.first() {
-            let mut output = Output::new(self, first);
+            let mut output = Output::new(self.job, first);
             let swapped = async {
                 let (sieve, count) = self.fill(&mut output, sieve, left).await?;
                 let inputs = left.split_off(..count).expect("it took no more than there are");
@@ -229,17 +245,17 @@ impl Job<'_> {
                 compacted.read_bytes += inputs.iter().map(|input| input.end.position).sum::<u64>();
                 compacted.written_bytes += segment.end.position;
                 let inputs = inputs.iter().map(|input| input.id).collect();
-                self.check()?;
+                self.job.check()?;
                 let swap = Edit::Swap { inputs, output: segment, pass };
-                let edited = self.store.edit(self.shared, self.generation, swap).await;
+                let edited = self.job.store.edit(self.job.shared, self.job.generation, swap).await;
                 edited.map(|()| sieve).map_err(|_| Stop::Interrupted)
             };
             sieve = match swapped.await {
                 Ok(sieve) => sieve,
                 Err(stop) => {
                     // A checkpoint that failed may name the output. Recovery will know.
-                    if self.shared.borrow().is_online() {
-                        self.store.remove_segment(self.shared, output.id()).await;
+                    if self.job.shared.borrow().is_online() {
+                        self.job.store.remove_segment(self.job.shared, output.id()).await;
                     }
                     return Err(stop);
                 }
@@ -258,14 +274,17 @@ impl Job<'_> {
     ) -> Result<(Sieve, usize), Stop> {
         let mut count = 0;
         for input in inputs {
-            if count > 0 && !output.has_room_for(input) {
+            if count > 0 && !output.has_room_for(input, self.rules.segment_bytes) {
                 break;
             }
-            let mut next = self.read(input, input.id.base).await?;
+            let mut next = self.job.read(input, input.id.base).await?;
             while let Some(piece) = next {
-                let (read, written, fed) =
-                    join3(self.read(input, piece.end), output.write(), self.feed(sieve, &piece))
-                        .await;
+                let (read, written, fed) = join3(
+                    self.job.read(input, piece.end),
+                    output.write(),
+                    self.job.feed(sieve, &piece),
+                )
+                .await;
                 (next, (), sieve) = (read?, written?, fed?);
                 output.take(&mut sieve.scratch.kept);
             }

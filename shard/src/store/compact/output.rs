@@ -50,9 +50,9 @@ impl<'a> Output<'a> {
     }
 
     /// Whether all of `input` would fit the segment and the disk.
-    pub fn has_room_for(&self, input: &Segment) -> bool {
+    pub fn has_room_for(&self, input: &Segment, segment_bytes: u64) -> bool {
         let more_bytes = self.unwritten.len() as u64 + input.end.position;
-        self.written_bytes + more_bytes <= self.job.rules.segment_bytes
+        self.written_bytes + more_bytes <= segment_bytes
             && self.job.store.has_free(self.floor_bytes + more_bytes)
     }
 
