@@ -31,6 +31,16 @@ impl StorageError {
         matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
     }
 
+    /// Whether a file is not as it was written, which no further try will change.
+    pub(crate) fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. }) || self.is_missing()
+    }
+
+    /// Whether the device could not read or write the bytes.
+    pub(crate) fn is_bad_block(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.raw_os_error() == Some(nix::libc::EIO))
+    }
+
     /// Whether the file system, or the user's quota on it, has no room.
     pub fn is_full(&self) -> bool {
         use io::ErrorKind::{QuotaExceeded, StorageFull};

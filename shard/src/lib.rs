@@ -28,7 +28,7 @@ pub use recovery::{Replayed, replay_journals};
 pub use scheduler::Scheduler;
 pub use store::{
     Ack, Append, AppendError, AppendResults, AppendRules, Appended, Bounds, Compacted, Compaction,
-    DeleteError, FileRange, Found, Headroom, Placement, Read, ReadError, Records, Retention, Store,
-    StoreConfig, Transfer, Watch,
+    DeleteError, FileRange, Found, Headroom, Placement, Read, ReadError, Records, Retention, Scrub,
+    Store, StoreConfig, Transfer, Watch,
 };
 pub use volume::Volume;

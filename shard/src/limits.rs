@@ -116,3 +116,27 @@ pub(crate) const PEER_DISK_READS: usize = 4;
 
 /// How much of its rate a catch-up can save up while it reads nothing.
 pub(crate) const CATCH_UP_BURST: Duration = Duration::from_millis(100);
+
+/// A node that is restarted more often than `log.scrub.interval.ms` must still be scrubbed.
+pub(crate) const FIRST_SCRUB_WITHIN: Duration = Duration::from_secs(60);
+
+/// The shortest pause of the scrub, so that a high rate does not mean many wake-ups.
+pub(crate) const SCRUB_STEP: Duration = Duration::from_millis(10);
+
+/// The pause after a segment could not be mended, doubling to the second figure.
+pub(crate) const MEND_BACKOFF: (Duration, Duration) =
+    (Duration::from_millis(50), Duration::from_secs(5));
+
+/// How long a replica that mends waits for a peer's answer before it asks the next.
+pub(crate) const SUPPLY_WITHIN: Duration = Duration::from_secs(2);
+
+/// Reads that a shard has under way for replicas that mend, of about [`SCAN_BYTES`] each.
+pub(crate) const CONCURRENT_SUPPLIES: usize = 4;
+
+/// How long a leader waits for damaged records to be committed before it gives up the partition.
+/// Followers that have them say so within moments, and those that lack them never get them.
+pub(crate) const UNCOMMITTED_DAMAGE_WAIT: Duration = Duration::from_secs(5);
+
+/// How long a node with peers holds back its start after it has cut a journal's last write, so that
+/// after an outage of all nodes one that cut nothing is elected. The write may have been damaged.
+pub(crate) const TORN_WRITE_PAUSE: Duration = Duration::from_secs(3);

@@ -31,6 +31,8 @@ pub struct Volume {
     disk: Box<dyn Disk>,
     pub(crate) scheduler: Rc<dyn Scheduler>,
     bytes_read: Cell<u64>,
+    /// Whether the node has peers, and so keeps a [roster](crate::recovery::roster).
+    pub(crate) has_roster: Cell<bool>,
 }
 
 impl Volume {
@@ -44,7 +46,8 @@ impl Volume {
         disk: Box<dyn Disk>,
         scheduler: Rc<dyn Scheduler>,
     ) -> Rc<Volume> {
-        Rc::new(Volume { root: root.to_owned(), layout, disk, scheduler, bytes_read: Cell::new(0) })
+        let (bytes_read, has_roster) = Default::default();
+        Rc::new(Volume { root: root.to_owned(), layout, disk, scheduler, bytes_read, has_roster })
     }
 
     /// How many shards have a journal under `root` already.
@@ -86,6 +89,31 @@ impl Volume {
     /// Journal entries set aside for a partition that could not take them.
     pub(crate) fn held(&self, id: PartitionId) -> PathBuf {
         self.journals().join(format!("{}.{}.held", id.topic, id.index))
+    }
+
+    pub(crate) fn roster(&self) -> PathBuf {
+        self.root.join("roster")
+    }
+
+    pub(crate) fn enrolled(&self, id: PartitionId) -> PathBuf {
+        self.roster().join(format!("{}.{}", id.topic, id.index))
+    }
+
+    pub(crate) fn enrolled_journal(&self, number: usize) -> PathBuf {
+        self.roster().join(format!("{number}.journal"))
+    }
+
+    pub(crate) fn lost(&self) -> PathBuf {
+        self.root.join("lost")
+    }
+
+    /// The directory for what a replica that lost records could not use.
+    pub(crate) fn aside(&self, id: PartitionId) -> PathBuf {
+        self.lost().join(format!("{}.{}", id.topic, id.index))
+    }
+
+    pub(crate) fn loss_mark(&self, id: PartitionId) -> PathBuf {
+        self.aside(id).join("mark")
     }
 
     pub(crate) fn topics(&self) -> PathBuf {

@@ -1,11 +1,12 @@
-//! When a shard applies retention and compacts, and by which settings. The store does the work.
+//! When a shard applies retention, compacts and scrubs, and by which settings. The store does the
+//! work.
 //!
-//! The two have a task each, so that a long compaction never keeps retention from freeing space.
+//! They have a task each, so that a long compaction never keeps retention from freeing space.
 
 use std::rc::Rc;
 use std::time::Instant;
 
-use corelog_shard::runtime;
+use corelog_shard::{Scrub, runtime};
 use corelog_wire::PartitionId;
 use futures_util::{StreamExt, stream};
 use tracing::info;
@@ -17,6 +18,12 @@ use crate::settings::TopicSettings;
 pub(super) fn start(shard: &Rc<Shard>) {
     runtime::spawn(retain_for_ever(shard.clone()));
     runtime::spawn(compact_for_ever(shard.clone()));
+    let (settings, shards) = (&shard.context.settings, shard.mailboxes.ids().count() as u64);
+    if settings.scrub_bytes_per_second > 0 {
+        let bytes_per_second = settings.scrub_bytes_per_second.div_ceil(shards);
+        let scrub = Scrub { bytes_per_second, interval: settings.scrub_interval };
+        runtime::spawn(shard.store.clone().scrub_for_ever(scrub));
+    }
 }
 
 /// As they are now. `None` once the topic is gone or the node is stopping.

@@ -79,6 +79,7 @@ impl Plan {
                 key_map_bytes: 3 * sixteenth,
                 min_free_bytes: settings.disk_reserve_bytes,
                 producer_expiration: settings.producer_id_expiration,
+                has_peers: settings.peers.is_some(),
             },
             idle_buffer_bytes: 2 * sixteenth,
             request_bytes: 2 * sixteenth,

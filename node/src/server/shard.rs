@@ -83,7 +83,9 @@ impl Shard {
         let config = StoreConfig { shard: id.0, ..plan.store.clone() };
         let (settings, image) = (launch.settings.clone(), launch.routes.image.clone());
         let removals: BTreeSet<_> = image.removals(settings.node_id).collect();
-        let replayed = replay_journals(&volume, &config, &removals).await.map_err(explain)?;
+        let replicas: Vec<_> = image.partitions_on(settings.node_id).map(|(id, _)| id).collect();
+        let replayed =
+            replay_journals(&volume, &config, &removals, &replicas).await.map_err(explain)?;
         if launch.replayed.wait().await.is_leader() && !removals.is_empty() {
             launch.control.report(Report::Removed(removals.into_iter().collect()));
         }

@@ -20,6 +20,7 @@ pub use self::finding::{Finding, Severity};
 use self::overlay::Overlay;
 use crate::journal::scan::{self, Entries, Flaw};
 use crate::log::checkpoint::Checkpoint;
+use crate::recovery::roster;
 use crate::runtime::ShardScheduler;
 use crate::volume::Layout;
 use crate::{StorageError, Volume};
@@ -76,12 +77,16 @@ impl Inspection {
     fn volume(&self) -> Rc<Volume> {
         // Recovery asks its scheduler only for the time, unless the disk is full.
         let scheduler = Rc::new(ShardScheduler);
-        Volume::with_layout(&self.root, self.layout, Box::<Overlay>::default(), scheduler)
+        let volume =
+            Volume::with_layout(&self.root, self.layout, Box::<Overlay>::default(), scheduler);
+        volume.has_roster.set(volume.roster().exists());
+        volume
     }
 
     async fn read_journals(&mut self, findings: &mut Vec<Finding>) -> Result<(), StorageError> {
         let volume = self.volume();
-        for number in Volume::journal_numbers(&volume.list(&volume.journals()).await?) {
+        let effect = if volume.has_roster.get() { ALL_LOST } else { NO_START };
+        for number in roster::journals(&volume, &volume.list(&volume.journals()).await?).await? {
             let path = volume.journal(number);
             let mut notice = |flaw| findings.push(describe(&path, flaw));
             match scan::examine(&volume, &path, &mut notice).await {
@@ -90,22 +95,18 @@ impl Inspection {
                         self.entries.entry(id).or_default().extend(entries);
                     }
                 }
+                Err(error) if error.is_damage() => findings.push(Finding::damage(error, effect)),
                 Err(error) => findings.push(Finding::damage(error, NO_START)),
             }
         }
         Ok(())
     }
 
-    /// The partitions that have a directory or a journal entry, whatever the metadata says.
+    /// The partitions that have left a trace on the disk, whatever the metadata says.
     pub fn partitions(&self) -> Result<BTreeSet<PartitionId>, StorageError> {
         let volume = self.volume();
-        let mut found: BTreeSet<_> = self.entries.keys().copied().collect();
-        for (name, _) in block_on(volume.list(&volume.topics()))? {
-            let Ok(topic) = name.parse().map(TopicId) else { continue };
-            let names = block_on(volume.list(&volume.topic(topic)))?;
-            let indexes = names.iter().filter_map(|(name, _)| name.parse().ok());
-            found.extend(indexes.map(|index| PartitionId { topic, index }));
-        }
+        let mut found = block_on(roster::partitions(&volume))?;
+        found.extend(self.entries.keys());
         Ok(found)
     }
 
@@ -117,6 +118,9 @@ impl Inspection {
 
 /// The effect of damage that a start refuses.
 pub const NO_START: &str = "The node does not start.";
+
+const ALL_LOST: &str =
+    "Each replica on the node counts as lost, and is copied again from its checkpoint on.";
 
 fn describe(journal: &Path, flaw: Flaw) -> Finding {
     match flaw {

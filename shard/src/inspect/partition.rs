@@ -30,12 +30,12 @@ pub(super) async fn read(
     let volume = inspection.volume();
     let (newest, spare_copies) = check_checkpoints(&volume, id).await;
     let last_block = match &newest {
-        Some(checkpoint) => check_last_block(&volume, checkpoint).await.err(),
+        Some(checkpoint) => checkpoint.check_last_block(&volume).await.err(),
         None => None,
     };
     let entries = inspection.entries.get(&id).map_or(&[][..], Vec::as_slice);
     // As at a start, what is held for a partition comes before what a journal has.
-    let recovered = match volume.held(id).exists() {
+    let recovered = match volume.held(id).exists() || volume.loss_mark(id).exists() {
         true => load(&volume, id).await,
         false => recover(files_of(&volume, id), entries).await,
     };
@@ -94,23 +94,6 @@ async fn check_checkpoints(
     let has_bytes = |error: &StorageError| error.path().metadata().is_ok_and(|file| file.len() > 0);
     bad.retain(|(copy, error)| reached > *copy as u64 || has_bytes(error));
     (newest, bad.into_iter().map(|(_, error)| error).collect())
-}
-
-/// Compares the active segment's partial last block with the checkpoint's copy. A later write to
-/// that block repeats these bytes.
-async fn check_last_block(volume: &Volume, checkpoint: &Checkpoint) -> Result<(), StorageError> {
-    let Checkpoint { partition, log, last_block, .. } = checkpoint;
-    if last_block.is_empty() {
-        return Ok(());
-    }
-    let (path, end) = (volume.segment(*partition, log.active.id), log.end());
-    let block = volume.read(&path, align_down(end.position), last_block.len()).await?;
-    let same = block.iter().zip(last_block).take_while(|(found, kept)| found == kept).count();
-    if same == last_block.len() {
-        return Ok(());
-    }
-    let what = format!("the last block, before offset {}, is changed or cut short", end.offset);
-    Err(StorageError::damaged(&path, align_down(end.position) + same as u64, what))
 }
 
 async fn read_segment(

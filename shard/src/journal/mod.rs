@@ -23,7 +23,7 @@ use crate::{StorageError, Volume};
 const RING_START: u64 = 2 * BLOCK_BYTES as u64;
 
 /// What never changes about a journal file.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Label {
     salt: u64,
     ring_bytes: u64,

@@ -31,7 +31,7 @@ pub(crate) enum Flaw {
     Lost { position: u64, next: u64 },
 }
 
-fn warn_about(path: &Path) -> impl FnMut(Flaw) {
+pub(crate) fn warn_about(path: &Path) -> impl FnMut(Flaw) {
     let path = path.display();
     move |flaw| match flaw {
         Flaw::Label(damage) => warn!("{damage}; using the second copy of its label"),
@@ -42,11 +42,7 @@ fn warn_about(path: &Path) -> impl FnMut(Flaw) {
     }
 }
 
-/// Reads a journal that nothing writes to, and logs its flaws.
-pub(crate) async fn open(volume: &Volume, path: &Path) -> Result<(Journal, Entries), StorageError> {
-    examine(volume, path, &mut warn_about(path)).await
-}
-
+/// Reads a journal that nothing writes to.
 pub(crate) async fn examine(
     volume: &Volume,
     path: &Path,

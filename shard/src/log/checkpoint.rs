@@ -7,6 +7,7 @@ use corelog_wire::PartitionId;
 use serde::{Deserialize, Serialize};
 
 use super::state::LogState;
+use crate::buffer::align_down;
 use crate::envelope::Stored;
 use crate::{StorageError, Volume};
 
@@ -23,6 +24,25 @@ pub(crate) struct Checkpoint {
 
 impl Stored for Checkpoint {
     const MAGIC: [u8; 8] = *b"CLOGCKPT";
+}
+
+impl Checkpoint {
+    /// Compares the active segment's partial last block with the checkpoint's copy. A later write to
+    /// that block repeats these bytes.
+    pub async fn check_last_block(&self, volume: &Volume) -> Result<(), StorageError> {
+        let Checkpoint { partition, log, last_block, .. } = self;
+        if last_block.is_empty() {
+            return Ok(());
+        }
+        let (path, end) = (volume.segment(*partition, log.active.id), log.end());
+        let block = volume.read(&path, align_down(end.position), last_block.len()).await?;
+        let same = block.iter().zip(last_block).take_while(|(found, kept)| found == kept).count();
+        if same == last_block.len() {
+            return Ok(());
+        }
+        let what = format!("the last block, before offset {}, is changed or cut short", end.offset);
+        Err(StorageError::damaged(&path, align_down(end.position) + same as u64, what))
+    }
 }
 
 pub(crate) enum Copies {

@@ -13,6 +13,7 @@ use super::segment::{Mark, SegmentId};
 use super::state::LogState;
 use crate::disk::Change;
 use crate::limits::PAGE_MARKS;
+use crate::recovery::roster;
 use crate::{StorageError, Volume, envelope};
 
 /// Which of a partition's files are known to exist durably.
@@ -26,6 +27,14 @@ pub(crate) struct OnDisk {
 pub(crate) trait WhenFull {
     /// Called when a write found no space. It waits, and says whether to write again.
     fn wait(&self) -> LocalBoxFuture<'_, bool>;
+}
+
+pub(crate) struct GiveUp;
+
+impl WhenFull for GiveUp {
+    fn wait(&self) -> LocalBoxFuture<'_, bool> {
+        Box::pin(async { false })
+    }
 }
 
 pub(crate) struct PartitionFiles<'a> {
@@ -91,6 +100,10 @@ impl PartitionFiles<'_> {
         for copy in [1, 0] {
             self.write(&self.volume.checkpoint(self.id, copy), 0, blocks.clone()).await?;
         }
+        if self.on_disk.sequence == 1 {
+            let entry = self.volume.enrolled(self.id);
+            self.with_room(async || roster::enrol(self.volume, &entry).await).await?;
+        }
         self.on_disk.sequence = sequence;
         Ok(checkpoint.log)
     }
@@ -123,7 +136,7 @@ impl PartitionFiles<'_> {
         Ok(())
     }
 
-    async fn create(&self, file: &Path) -> Result<(), StorageError> {
+    pub async fn create(&self, file: &Path) -> Result<(), StorageError> {
         self.change(file, Change::CreateFile).await?;
         self.change(&self.volume.partition(self.id), Change::SyncDirectory).await
     }

@@ -148,6 +148,16 @@ impl SegmentView<'_> {
         Ok(page.marks)
     }
 
+    /// Reads every page from the file, and writes the index again if one is bad.
+    pub async fn restore_index(&self) -> Result<(), StorageError> {
+        for number in 0..self.segment.paged_marks.div_ceil(PAGE_MARKS) {
+            if self.read_page(number).await.is_err() {
+                return self.rebuild(number).await.map(drop);
+            }
+        }
+        Ok(())
+    }
+
     /// Writes the index again from the segment, and returns the marks of one page.
     async fn rebuild(&self, number: usize) -> Result<Vec<Mark>, StorageError> {
         let _alone = self.pages.rebuilding.lock().await;

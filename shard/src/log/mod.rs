@@ -8,4 +8,5 @@ pub(crate) mod lease;
 pub(crate) mod producers;
 pub(crate) mod segment;
 pub(crate) mod state;
+pub(crate) mod stretch;
 pub(crate) mod tail;

@@ -33,12 +33,14 @@ pub(crate) struct LogState {
     pub producers: Producers,
 }
 
-/// A change that cleaning makes. It touches neither the active segment nor the end of the log.
+/// A change that cleaning or mending makes. It touches neither the active segment nor the end of the log.
 pub(crate) enum Edit {
     /// Moves the log start up to this, and drops the sealed segments below it.
     Start(Offset),
     /// Puts one segment in the place of adjacent ones. The last swap of a pass carries its result.
     Swap { inputs: Vec<SegmentId>, output: Segment, pass: Option<Pass> },
+    /// Puts a segment in the place of a damaged one. From `clean_end` on it is not compacted.
+    Mend { input: SegmentId, output: Segment, clean_end: Offset },
 }
 
 impl LogState {
@@ -104,7 +106,11 @@ impl LogState {
 
     /// False for a swap whose inputs are no longer all here.
     pub fn allows(&self, edit: &Edit) -> bool {
-        let Edit::Swap { inputs, .. } = edit else { return true };
+        let inputs = match edit {
+            Edit::Start(_) => &[][..],
+            Edit::Swap { inputs, .. } => inputs,
+            Edit::Mend { input, .. } => std::slice::from_ref(input),
+        };
         inputs.iter().all(|&input| self.segment_of(input.base).id == input)
     }
 
@@ -121,6 +127,12 @@ impl LogState {
                 assert!(self.sealed[replaced.clone()].iter().map(|input| &input.id).eq(inputs));
                 pass.into_iter().for_each(|pass| self.compacted.record(pass));
                 (replaced, Some(output))
+            }
+            Edit::Mend { input, output, clean_end } => {
+                let at = ending_by(input.base);
+                assert_eq!(self.sealed[at].end.offset, output.end.offset);
+                self.compacted.truncate(clean_end);
+                (at..at + 1, Some(output))
             }
         };
         self.compacted.forget_below(self.start);
@@ -173,6 +185,13 @@ impl LogState {
     /// An empty log that begins at `start`, in place of this one.
     pub fn restarted(&self, start: Offset) -> LogState {
         LogState::empty(SegmentId { base: start, generation: self.generation + 1, rewrite: 0 })
+    }
+
+    /// Gives the active segment, which must be empty, a name that is new in `generation`.
+    pub fn begin_generation(&mut self, generation: u32) {
+        assert!(self.end().position == 0 && generation > self.generation);
+        self.generation = generation;
+        self.begin_segment(self.end().offset);
     }
 
     fn begin_segment(&mut self, base: Offset) {

@@ -2,6 +2,8 @@
 //! retired. Only when all shards have done so may partitions get owners.
 
 pub(crate) mod partition;
+pub(crate) mod roster;
+pub(crate) mod salvage;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -11,13 +13,16 @@ use corelog_wire::{PartitionEpoch, PartitionId};
 use futures_util::future::LocalBoxFuture;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
-use tracing::warn;
+use tracing::{error, info, warn};
 
 use self::partition::{Recovered, recover};
 use crate::disk::Change;
 use crate::envelope::{self, Stored};
-use crate::journal::{Entry, Journal, scan};
-use crate::limits::{CONCURRENT_RECOVERIES, RECOVERY_SPACE_ATTEMPTS, SPACE_CHECK_INTERVAL};
+use crate::journal::scan::{self, Flaw};
+use crate::journal::{Entry, Journal};
+use crate::limits::{
+    CONCURRENT_RECOVERIES, RECOVERY_SPACE_ATTEMPTS, SPACE_CHECK_INTERVAL, TORN_WRITE_PAUSE,
+};
 use crate::log::files::{OnDisk, PartitionFiles, WhenFull};
 use crate::{StorageError, StoreConfig, Volume};
 
@@ -30,11 +35,14 @@ pub struct Replayed {
 
 /// Replays this shard's share of the journals, whatever number of shards wrote them, and removes
 /// the `deleted` topics and replicas. Returns once those journals are durably retired.
+/// `replicas` are those of all the node's shards.
 pub async fn replay_journals(
     volume: &Volume,
     config: &StoreConfig,
     deleted: &BTreeSet<Removal>,
+    replicas: &[PartitionId],
 ) -> Result<Replayed, StorageError> {
+    volume.has_roster.set(config.has_peers);
     volume.change(&volume.journals(), Change::CreateDirectory).await?;
     volume.change(&volume.topics(), Change::CreateDirectory).await?;
     // After a kill the files can show writes that a power cut would still take back.
@@ -45,9 +53,26 @@ pub async fn replay_journals(
     }
     let paths: BTreeSet<_> = files.iter().map(|(name, _)| volume.journals().join(name)).collect();
     let mut replayed = Replayed { own_journal: None, read_bound_bytes: 0 };
-    let numbers = Volume::journal_numbers(&files);
+    let (numbers, mut was_torn) = (roster::journals(volume, &files).await?.into_iter(), false);
     for number in numbers.filter(|number| number % config.shards == config.shard) {
-        let (mut journal, entries) = scan::open(volume, &volume.journal(number)).await?;
+        let path = volume.journal(number);
+        let mut notice = |flaw| {
+            was_torn |= matches!(flaw, Flaw::Torn { .. });
+            scan::warn_about(&path)(flaw);
+        };
+        let (mut journal, entries) = match scan::examine(volume, &path, &mut notice).await {
+            Err(damage) if damage.is_damage() && config.has_peers => {
+                error!(
+                    "a journal is given up, so each replica on this node may lack records: {damage}"
+                );
+                let mut all = roster::partitions(volume).await?;
+                all.extend(replicas);
+                all.retain(|&id| !is_deleted(deleted, id));
+                roster::give_up_journal(volume, number, all).await?;
+                continue;
+            }
+            examined => examined?,
+        };
         replayed.read_bound_bytes += 2 * journal.file_bytes() + config.replay_bytes;
         // What is held for a partition is whole, while the journal may have only the end of it.
         let is_due =
@@ -74,9 +99,14 @@ pub async fn replay_journals(
         if number == config.shard {
             replayed.own_journal = Some(journal);
         } else {
+            roster::strike_journal(volume, number).await?;
             volume.change(&volume.reserve(number), Change::RemoveFile).await?;
             volume.change(&journal.path, Change::RemoveFile).await?;
         }
+    }
+    if was_torn && config.has_peers {
+        info!("waiting for {TORN_WRITE_PAUSE:?}, so that a node which cut nothing can lead first");
+        volume.scheduler.sleep(TORN_WRITE_PAUSE).await;
     }
     // These partitions are about to get other owners, which may remove their files.
     volume.close_files();
@@ -94,6 +124,13 @@ async fn remove(
     deleted: &BTreeSet<Removal>,
     journal_files: &[(String, u64)],
 ) -> Result<(), StorageError> {
+    if volume.has_roster.get() && !deleted.is_empty() {
+        for id in roster::partitions(volume).await? {
+            if deleted.contains(&Removal::Topic(id.topic)) {
+                roster::strike(volume, id).await?;
+            }
+        }
+    }
     for removal in deleted {
         let topic = match *removal {
             Removal::Topic(topic) => topic,
@@ -114,6 +151,7 @@ async fn remove(
 /// It is durable after the next [`Change::SyncAll`]. The topic's directory stays, since another
 /// shard may be making a partition in it.
 pub(crate) async fn remove_replica(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
+    roster::strike(volume, id).await?;
     volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
     volume.change(&volume.held(id), Change::RemoveFile).await
 }
@@ -132,6 +170,7 @@ pub(crate) async fn load_all(
 
 /// Opens a partition, first giving it any entries that were held for it.
 pub(crate) async fn load(volume: &Volume, id: PartitionId) -> Result<Recovered, StorageError> {
+    roster::check_mark(volume, id).await?;
     let path = volume.held(id);
     let held = match volume.read_stored::<Held>(&path, 0).await {
         Err(error) if error.is_missing() => Vec::new(),
@@ -141,6 +180,10 @@ pub(crate) async fn load(volume: &Volume, id: PartitionId) -> Result<Recovered, 
     if !held.is_empty() {
         volume.change(&path, Change::RemoveFile).await?;
         volume.change(&volume.journals(), Change::SyncDirectory).await?;
+    }
+    // It may be from before the node had peers.
+    if recovered.on_disk.sequence > 1 {
+        roster::enrol(volume, &volume.enrolled(id)).await?;
     }
     Ok(recovered)
 }

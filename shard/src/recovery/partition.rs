@@ -7,6 +7,7 @@ use bytes::Bytes;
 use corelog_wire::Offset;
 use tracing::{info, warn};
 
+use super::roster;
 use crate::StorageError;
 use crate::buffer::{Buffer, align_down, align_up};
 use crate::disk::Change;
@@ -20,12 +21,14 @@ pub(crate) struct Recovered {
     pub log: LogState,
     pub last_block: Bytes,
     pub on_disk: OnDisk,
+    /// The sealed segments whose files are missing or cut short.
+    pub short: Vec<SegmentId>,
 }
 
 impl Recovered {
     pub fn empty() -> Recovered {
         let log = LogState::empty(SegmentId::default());
-        Recovered { log, last_block: Bytes::new(), on_disk: OnDisk::default() }
+        Recovered { log, last_block: Bytes::new(), on_disk: OnDisk::default(), short: Vec::new() }
     }
 }
 
@@ -41,9 +44,13 @@ pub(crate) async fn recover(
             files.on_disk.sequence = found.sequence;
             (found.log, Bytes::from(found.last_block))
         }
-        None => (LogState::empty(SegmentId::default()), Bytes::new()),
+        None => {
+            roster::check_is_new(volume, id).await?;
+            (LogState::empty(SegmentId::default()), Bytes::new())
+        }
     };
-    let orphans = check_listing(&files, &log, &listing)?;
+    let short = short_segments(&files, &log, &listing);
+    let orphans = orphans(&files, &log, &listing, short.is_empty())?;
     let path = volume.segment(id, log.active.id);
     let name = format!("{}.log", log.active.id);
     let file_bytes = listing.iter().find(|(found, _)| *found == name).map(|&(_, len)| len);
@@ -84,7 +91,7 @@ pub(crate) async fn recover(
     for orphan in orphans {
         files.change(&volume.partition(id).join(orphan), Change::RemoveFile).await?;
     }
-    Ok(Recovered { log, last_block, on_disk: files.on_disk })
+    Ok(Recovered { log, last_block, on_disk: files.on_disk, short })
 }
 
 /// The newest checkpoint, with both copies made equal. `None` for a log that never had one.
@@ -109,19 +116,17 @@ async fn read_checkpoint(
     }
 }
 
-/// Compares the directory with the checkpoint, and returns the files that a truncation, retention
-/// or an unfinished compaction left. While a segment is missing, any of them may be its only copy.
-fn check_listing<'a>(
+fn short_segments(
     files: &PartitionFiles<'_>,
     log: &LogState,
-    listing: &'a [(String, u64)],
-) -> Result<Vec<&'a str>, StorageError> {
-    let mut is_whole = true;
+    listing: &[(String, u64)],
+) -> Vec<SegmentId> {
+    let mut short = Vec::new();
     for segment in &log.sealed {
         let name = format!("{}.log", segment.id);
         let found = listing.binary_search_by(|(found, _)| found.cmp(&name));
         if found.map_or(0, |at| listing[at].1) < segment.end.position {
-            is_whole = false;
+            short.push(segment.id);
             warn!(
                 "{} is missing or cut short: reads of offsets {} to {} may fail",
                 files.volume.segment(files.id, segment.id).display(),
@@ -130,6 +135,17 @@ fn check_listing<'a>(
             );
         }
     }
+    short
+}
+
+/// The files that a truncation, retention or an unfinished compaction left. While a segment is
+/// missing, any of them may be its only copy.
+fn orphans<'a>(
+    files: &PartitionFiles<'_>,
+    log: &LogState,
+    listing: &'a [(String, u64)],
+    is_whole: bool,
+) -> Result<Vec<&'a str>, StorageError> {
     let is_earlier =
         |id: SegmentId| (id.generation, id.base) < (log.generation, log.active.id.base);
     let mut orphans = Vec::new();

@@ -39,7 +39,7 @@ impl Replicas {
                 self.held_back.borrow_mut().insert(id, rules);
                 continue;
             }
-            let slot = self.slot(id).unwrap_or_else(|| self.add(id, rules));
+            let slot = self.slot(id).unwrap_or_else(|| self.add(id, rules, &earlier));
             slot.rules.set(rules);
             if slot.partition_epoch.get() != Some(partition.epoch) && !have_nodes_changed {
                 self.review(&slot, now);
@@ -48,6 +48,7 @@ impl Replicas {
         if have_nodes_changed {
             self.all_slots().iter().for_each(|slot| self.review(slot, now));
         }
+        self.discard_aside(&image);
         if !self.held_back.borrow().is_empty() {
             self.store.start_draining();
         }
@@ -80,10 +81,10 @@ impl Replicas {
         }
     }
 
-    fn add(&self, id: PartitionId, rules: AppendRules) -> Rc<Slot> {
+    fn add(&self, id: PartitionId, rules: AppendRules, earlier: &Image) -> Rc<Slot> {
         // Those that the node had at its start have been loaded.
         if !self.store.has(id) {
-            self.store.create(id);
+            self.store.claim(id, !self.is_registered_in(earlier));
         }
         let slot = Rc::new(Slot {
             id,
@@ -103,6 +104,7 @@ impl Replicas {
 
     /// Returns whether the partition was here.
     fn discard(&self, id: PartitionId) -> bool {
+        self.forget_loss(id);
         let slot = self.slots.borrow_mut().remove(&id);
         slot.inspect(|slot| self.close(slot)).is_some()
     }
@@ -170,6 +172,11 @@ impl Replicas {
         let (me, epoch) = (self.config.node, partition.leader_epoch);
         let was_open = slot.replica.borrow().is_some();
         self.close(slot);
+        if self.store.is_lost(slot.id) {
+            // The controller raises the leader epoch for a loss too.
+            slot.resigned_in.set(slot.resigned_in.get().max(was_open.then_some(epoch)));
+            return self.on_loss(slot, is_sole);
+        }
         let could_serve =
             |&node: &_| node != me && partition.is_complete_on(node) && image.is_active(node);
         let is_in_the_way =

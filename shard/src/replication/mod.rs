@@ -5,6 +5,8 @@
 
 mod actions;
 mod clients;
+mod loss;
+mod mending;
 mod metadata;
 mod outbox;
 mod pace;
@@ -22,6 +24,8 @@ use corelog_wire::peer::{InSyncChange, InSyncRefused, ReplicationMessage};
 use corelog_wire::{LeaderEpoch, NodeId, PartitionEpoch, PartitionId};
 use foldhash::fast::FixedState;
 
+use self::loss::Losses;
+use self::mending::Mending;
 use self::outbox::Outbox;
 use self::pace::Pacer;
 use self::timers::Timers;
@@ -79,6 +83,8 @@ pub struct Replicas {
     outboxes: RefCell<BTreeMap<NodeId, Rc<Outbox>>>,
     pacer: Pacer,
     timers: Timers,
+    mending: Mending,
+    losses: Losses,
     /// Gathered during one turn, so that the controller decides them together.
     proposals: RefCell<Vec<InSyncChange>>,
     resignations: RefCell<Vec<(PartitionId, LeaderEpoch)>>,
@@ -122,11 +128,14 @@ impl Replicas {
             held_back: RefCell::default(),
             outboxes: RefCell::default(),
             timers: Timers::default(),
+            mending: Mending::default(),
+            losses: Losses::default(),
             proposals: RefCell::default(),
             resignations: RefCell::default(),
         });
         replicas.spawn(replicas.clone().follow_logs_for_ever());
         replicas.spawn(replicas.clone().tick_for_ever());
+        replicas.spawn(replicas.clone().mend_for_ever());
         replicas
     }
 
@@ -135,6 +144,7 @@ impl Replicas {
         let now = self.now();
         for message in messages {
             let Some(slot) = self.slot(message.partition) else { continue };
+            let Some(message) = self.receive_repair(&slot, from, message) else { continue };
             self.drive(&slot, now, |replica, Turn { now, log, actions }| {
                 replica.receive(now, log, from, message, actions);
             });
@@ -153,7 +163,7 @@ impl Replicas {
                     });
                 }
             }
-            News::LossRecorded(_) => {}
+            News::LossRecorded(ids) => self.on_loss_recorded(ids),
         }
         self.send_reports();
     }
@@ -205,6 +215,7 @@ impl Replicas {
     }
 
     fn send_reports(&self) {
+        self.report_losses();
         if !self.resignations.borrow().is_empty() {
             self.host.report(Report::Resigned(self.resignations.take()));
         }

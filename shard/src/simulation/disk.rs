@@ -66,6 +66,7 @@ pub struct SimulatedDisk {
     capacity_bytes: Cell<u64>,
     pub eio_count: Cell<u64>,
     pub enospc_count: Cell<u64>,
+    pub read_bytes: Cell<u64>,
 }
 
 impl SimulatedDisk {
@@ -80,6 +81,7 @@ impl SimulatedDisk {
             capacity_bytes: Cell::new(CAPACITY_BYTES),
             eio_count: Cell::new(0),
             enospc_count: Cell::new(0),
+            read_bytes: Cell::new(0),
         })
     }
 
@@ -211,6 +213,7 @@ impl Disk for Rc<SimulatedDisk> {
             let file = self.file(path)?;
             self.delay().await;
             self.may_fail(path)?;
+            self.read_bytes.set(self.read_bytes.get() + len as u64);
             let bytes = &file.borrow().bytes;
             Ok(bytes[blocks.start.min(bytes.len())..blocks.end.min(bytes.len())].to_vec().into())
         })

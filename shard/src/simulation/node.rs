@@ -26,6 +26,7 @@ pub fn config(shards: usize) -> StoreConfig {
         key_map_bytes: 1 << 20,
         min_free_bytes: 64 << 10,
         producer_expiration: Duration::from_secs(1 << 30),
+        has_peers: false,
     }
 }
 
@@ -50,7 +51,8 @@ pub async fn start(
         })
         .collect();
     let deleted = &deleted.iter().map(|&topic| Removal::Topic(topic)).collect();
-    let replays = shards.iter().map(|(volume, config)| replay_journals(volume, config, deleted));
+    let replays =
+        shards.iter().map(|(volume, config)| replay_journals(volume, config, deleted, partitions));
     let replayed = try_join_all(replays).await?;
     let read_bound_bytes = replayed.iter().map(|replayed| replayed.read_bound_bytes).sum();
     let opens = shards.iter().zip(replayed).map(|((volume, config), replayed)| {

@@ -178,7 +178,7 @@ impl Partition {
     fn adopt(&mut self, edit: &Edit) -> Vec<SegmentId> {
         let before = self.bounds();
         let removed = self.log.edit(edit);
-        if let Edit::Swap { output, .. } = edit {
+        if let Edit::Swap { output, .. } | Edit::Mend { output, .. } = edit {
             // A record that was served from a cache could outlive its tombstone.
             self.tail.evict(output.end.offset);
             self.spans.clear();

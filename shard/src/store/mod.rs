@@ -4,8 +4,11 @@ mod append;
 mod cache;
 mod commit;
 mod compact;
+mod damage;
 mod describe;
+mod loss;
 mod manifest;
+mod mend;
 mod partition;
 mod read;
 mod removal;
@@ -13,6 +16,8 @@ mod repair;
 mod replica;
 mod reshape;
 mod retention;
+mod rewrite;
+mod scrub;
 mod search;
 mod space;
 mod throttle;
@@ -34,6 +39,9 @@ pub use self::append::{
 };
 use self::cache::Caches;
 pub use self::compact::{Compacted, Compaction};
+use self::damage::{Damage, Findings};
+use self::loss::Leftovers;
+pub(crate) use self::mend::{Sources, Supply, Unmended};
 use self::partition::Partition;
 pub use self::partition::{Bounds, Watch};
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
@@ -41,6 +49,7 @@ use self::repair::Repairs;
 use self::replica::{Changes, Following};
 pub(crate) use self::replica::{Log, Memory};
 pub use self::retention::{DeleteError, Retention};
+pub use self::scrub::Scrub;
 pub use self::search::Found;
 use self::space::Space;
 use self::throttle::Throttle;
@@ -48,7 +57,7 @@ use crate::journal::{Cursor, Journal};
 use crate::limits::{BLOCK_BYTES, CONCURRENT_WRITES, STOP_WITHIN};
 use crate::log::index::PageCache;
 use crate::recovery::partition::Recovered;
-use crate::recovery::{self, Replayed};
+use crate::recovery::{self, Replayed, roster};
 use crate::{StorageError, Volume};
 
 #[derive(Clone, Debug)]
@@ -71,6 +80,9 @@ pub struct StoreConfig {
     /// Appends are refused when the disk has less than this free, beside the journals' reserves.
     pub min_free_bytes: u64,
     pub producer_expiration: Duration,
+    /// Whether other nodes may have copies. What is lost is then noted and set aside, to be copied
+    /// again, and never keeps the node from starting.
+    pub has_peers: bool,
 }
 
 type PartitionRef = Rc<RefCell<Partition>>;
@@ -98,6 +110,10 @@ pub struct Store {
     pages: PageCache,
     space: Space,
     repairs: Repairs,
+    findings: Findings,
+    leftovers: RefCell<Leftovers>,
+    is_checking_journal: Cell<bool>,
+    scrubbed_damage: Throttle,
     refused_reads: Throttle,
     stopped_compactions: Throttle,
     /// Held while a search decompresses a batch off the shard, which bounds that memory.
@@ -120,6 +136,8 @@ impl Store {
         owned: Vec<PartitionId>,
     ) -> Result<Rc<Store>, StorageError> {
         let journal = journal_of_size(&volume, &config, replayed.own_journal).await?;
+        roster::enrol(&volume, &volume.enrolled_journal(config.shard)).await?;
+        let leftovers = Leftovers::find(&volume, &owned).await?;
         for bytes in [&mut config.crossover_bytes, &mut config.idle_crossover_bytes] {
             *bytes = (*bytes).clamp(BLOCK_BYTES, journal.max_flush_bytes());
         }
@@ -138,6 +156,10 @@ impl Store {
             pages: PageCache::default(),
             space: Space::default(),
             repairs: Repairs::default(),
+            findings: Findings::default(),
+            leftovers: RefCell::new(leftovers),
+            is_checking_journal: Cell::new(false),
+            scrubbed_damage: Throttle::default(),
             refused_reads: Throttle::default(),
             stopped_compactions: Throttle::default(),
             searching: Mutex::new(()),
@@ -152,6 +174,9 @@ impl Store {
             match loaded {
                 Ok(recovered) => drop(store.insert(id, recovered)),
                 Err(newer @ StorageError::NewerFormat { .. }) => return Err(newer),
+                Err(damage @ StorageError::Damaged { .. }) if store.config.has_peers => {
+                    store.lose(&store.insert(id, Recovered::empty()), &damage);
+                }
                 Err(error) => store.fail(&store.insert(id, Recovered::empty()), &error),
             }
         }
@@ -188,9 +213,13 @@ impl Store {
         drained.or(self.volume.scheduler.sleep(STOP_WITHIN)).await;
     }
 
-    fn insert(&self, id: PartitionId, recovered: Recovered) -> PartitionRef {
+    fn insert(&self, id: PartitionId, mut recovered: Recovered) -> PartitionRef {
+        let short = std::mem::take(&mut recovered.short);
         let following = Following::new(self.changes.clone());
         let partition = Rc::new(RefCell::new(Partition::new(id, recovered, following)));
+        for segment in short {
+            self.note_damage(&mut partition.borrow_mut(), Damage { segment, offset: segment.base });
+        }
         self.partitions.borrow_mut().insert(id, partition.clone());
         partition
     }

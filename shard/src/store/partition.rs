@@ -12,12 +12,13 @@ use tokio::sync::Mutex;
 
 use super::append::{Append, AppendError, Ticket, Waiter};
 use super::cache::Span;
+use super::damage::Damage;
 use super::replica::Following;
 use super::reshape::Reshape;
 use crate::journal::Cursor;
 use crate::log::files::OnDisk;
 use crate::log::lease::Lease;
-use crate::log::segment::{Mark, SegmentId};
+use crate::log::segment::Mark;
 use crate::log::state::LogState;
 use crate::log::tail::Tail;
 use crate::recovery::partition::Recovered;
@@ -89,14 +90,19 @@ pub(super) struct Partition {
     /// The edits and compactions that are under way.
     pub file_uses: usize,
     pub lease: Lease,
-    pub is_compacting: bool,
-    /// Compaction waits for as long as this is in the log.
-    pub damaged: Option<SegmentId>,
+    /// Whether segments are being compacted or mended.
+    pub is_rewriting: bool,
+    /// Compaction waits for as long as a sealed one of these is in the log.
+    pub damaged: Vec<Damage>,
+    /// It went offline for damage here that cannot be mended, and does not come back as it was.
+    pub bad_from: Option<Offset>,
+    /// It is offline until it has been salvaged.
+    pub is_lost: bool,
 }
 
 impl Partition {
     pub fn new(id: PartitionId, recovered: Recovered, following: Following) -> Partition {
-        let Recovered { log, last_block, on_disk } = recovered;
+        let Recovered { log, last_block, on_disk, .. } = recovered;
         Partition {
             id,
             health: Health::Online,
@@ -124,8 +130,10 @@ impl Partition {
             manifest: Arc::default(),
             file_uses: 0,
             lease: Lease::default(),
-            is_compacting: false,
-            damaged: None,
+            is_rewriting: false,
+            damaged: Vec::new(),
+            bad_from: None,
+            is_lost: false,
         }
     }
 

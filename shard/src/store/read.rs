@@ -132,7 +132,9 @@ impl Store {
             };
             let result = Box::pin(self.read_disk(&shared, &read, &mut records)).await;
             if shared.borrow().is_still(generation) {
-                return result.map(|()| records).map_err(|cause| self.unreadable(cause));
+                return result
+                    .map(|()| records)
+                    .map_err(|cause| self.unreadable(&shared, read.offset, cause));
             }
         }
     }
@@ -144,7 +146,13 @@ impl Store {
     }
 
     /// Clients ask again at once, so each file's fault is logged only now and then.
-    pub(super) fn unreadable(&self, cause: StorageError) -> ReadError {
+    pub(super) fn unreadable(
+        &self,
+        shared: &PartitionRef,
+        offset: Offset,
+        cause: StorageError,
+    ) -> ReadError {
+        self.suspect(&mut shared.borrow_mut(), offset, &cause);
         if self.refused_reads.allows(cause.path(), self.volume.scheduler.now_ms()) {
             error!("a read was refused: {cause}");
         }
@@ -175,7 +183,9 @@ impl Store {
     ) -> Result<(), StorageError> {
         let generation = shared.borrow().log.generation;
         let view = self.view(&shared.borrow(), read.offset);
-        if read.transfer == Transfer::Splice && self.splice(&view, read, records).await? {
+        let may_splice =
+            read.transfer == Transfer::Splice && !shared.borrow().is_damaged(view.segment.id);
+        if may_splice && self.splice(&view, read, records).await? {
             return Ok(());
         }
         let len = read.max_bytes.clamp(READ_AHEAD_BYTES / 4, READ_BYTES);

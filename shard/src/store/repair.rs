@@ -15,7 +15,8 @@ use crate::StorageError;
 use crate::disk::Change;
 use crate::journal::scan;
 use crate::limits::{CONCURRENT_RECOVERIES, REPAIR_BACKOFF};
-use crate::recovery;
+use crate::recovery::partition::Recovered;
+use crate::recovery::{self, roster};
 
 /// Two lines, each with its own pace: a partition that pins the journal stops the whole shard if it
 /// has to wait behind one whose files fail for good.
@@ -51,8 +52,14 @@ impl Store {
         }
     }
 
+    /// For a partition that has been added as an empty one, although it may have files.
+    pub(super) fn load_later(&self, shared: &PartitionRef) {
+        shared.borrow_mut().close(Health::Offline);
+        self.repairs.failed.push(shared);
+    }
+
     pub(super) async fn on_journal_error(
-        &self,
+        self: &Rc<Self>,
         in_frame: impl Iterator<Item = &PartitionRef>,
         cause: &StorageError,
     ) {
@@ -60,6 +67,10 @@ impl Store {
             error!("a journal write failed: {cause}");
         }
         in_frame.for_each(|partition| self.fail(partition, cause));
+        if cause.is_missing() {
+            let store = self.clone();
+            self.spawn(async move { store.check_journal().await });
+        }
         self.volume.scheduler.sleep(REPAIR_BACKOFF.0).await;
     }
 
@@ -111,13 +122,17 @@ impl Store {
     }
 
     async fn prepare_recovery(&self, failed: &[PartitionRef]) -> Result<(), StorageError> {
+        // A file that has lost its name reads well for as long as it is kept open.
+        self.volume.close_files();
         self.volume.change(self.volume.root(), Change::SyncAll).await?;
         self.move_out_of_journal(failed).await
     }
 
     async fn load_again(&self, old: &PartitionRef) {
         let id = old.borrow().id;
-        match recovery::load(&self.volume, id).await {
+        let loaded =
+            recovery::load(&self.volume, id).await.and_then(|new| self.check_reloaded(old, new));
+        match loaded {
             _ if old.borrow().health == Health::Deleted => {}
             Ok(recovered) => {
                 let new = self.insert(id, recovered);
@@ -131,6 +146,9 @@ impl Store {
                 }
                 self.repairs.unrecovered.push(old);
             }
+            Err(damage @ StorageError::Damaged { .. }) if self.config.has_peers => {
+                self.lose(old, &damage)
+            }
             Err(damage) => error!(
                 "partition {id} stays offline, with its files untouched: {damage}. Restore the \
                  file and restart the node, or delete the topic"
@@ -139,8 +157,30 @@ impl Store {
         self.put_down(old);
     }
 
+    /// Refuses a log that a start would take, but that this shard knows to be damaged or too short.
+    fn check_reloaded(
+        &self,
+        old: &PartitionRef,
+        new: Recovered,
+    ) -> Result<Recovered, StorageError> {
+        let (old, end) = (old.borrow(), new.log.end().offset);
+        let (offset, what) = match old.bad_from {
+            Some(offset) => (offset, "damaged"),
+            None if new.log.generation <= old.log.generation && end < old.durable.offset => {
+                (end, "gone")
+            }
+            None => return Ok(new),
+        };
+        let path = self.volume.segment(old.id, new.log.segment_of(offset).id);
+        Err(StorageError::damaged(
+            &path,
+            0,
+            format!("its records from offset {offset} on are {what}"),
+        ))
+    }
+
     /// Lets a deletion, or the next attempt, have the partition's files.
-    fn put_down(&self, partition: &PartitionRef) {
+    pub(super) fn put_down(&self, partition: &PartitionRef) {
         partition.borrow_mut().writing = false;
         self.progress.notify_waiters();
     }
@@ -160,9 +200,17 @@ impl Store {
             let journal = self.journal.borrow();
             (journal.path.clone(), journal.label, journal.synced)
         };
+        let pinned = || failed.iter().filter(|partition| pin_of(partition).is_some());
         let mut entries =
-            scan::read_pinned(&self.volume, &path, label, oldest.sequence, synced).await?;
-        for partition in failed.iter().filter(|partition| pin_of(partition).is_some()) {
+            match scan::read_pinned(&self.volume, &path, label, oldest.sequence, synced).await {
+                Err(damage) if damage.is_damage() && self.config.has_peers => {
+                    error!("the entries of offline partitions cannot be read back: {damage}");
+                    let ids: Vec<_> = pinned().map(|partition| partition.borrow().id).collect();
+                    roster::mark_lost(&self.volume, ids).await.map(|()| Default::default())?
+                }
+                read => read?,
+            };
+        for partition in pinned() {
             let id = partition.borrow().id;
             if let Some(entries) = entries.remove(&id) {
                 recovery::hold(&self.volume, id, entries).await?;

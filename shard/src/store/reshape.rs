@@ -129,7 +129,13 @@ impl Store {
             }
             Shape::EndBy(offset) if offset >= old.start() => {
                 let mut log = old.clone();
-                log.truncate(self.shortened(shared, offset).await?);
+                // The records below the cut may be committed, so they cannot just go as well.
+                let give_up = |cause: &StorageError| {
+                    if cause.is_damage() && self.config.has_peers {
+                        shared.borrow_mut().bad_from = Some(offset);
+                    }
+                };
+                log.truncate(self.shortened(shared, offset).await.inspect_err(give_up)?);
                 log
             }
             Shape::EndBy(start) | Shape::EmptyAt(start) => old.restarted(start),

@@ -122,7 +122,7 @@ impl Partition {
                 || retention.max_age_ms.is_some_and(|max_age_ms| age_ms > max_age_ms);
             let is_settled =
                 segment.end.position > 0 && segment.end.offset <= bounds.high_watermark;
-            has_expired && is_settled && !self.is_compacting
+            has_expired && is_settled && !self.is_rewriting
         });
         expired.map(|segment| segment.end.offset)
     }

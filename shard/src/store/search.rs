@@ -92,7 +92,8 @@ impl Store {
             let from = async move {
                 view.mark(view.last_where(0, |mark| mark.max_timestamp < timestamp).await?).await
             };
-            offset = offset.max(from.await.map_err(|cause| self.unreadable(cause))?.offset);
+            let from = from.await.map_err(|cause| self.unreadable(&shared, end + -1, cause))?;
+            offset = offset.max(from.offset);
             while offset < end {
                 let Some(records) = self.read_on(id, offset).await? else { return Ok(None) };
                 let log_start = records.bounds.log_start;
@@ -152,7 +153,7 @@ impl Store {
             let after = view.last_where(0, |mark| mark.offset < start).await? + 1;
             Ok(after > view.last() || view.mark(after).await?.max_timestamp >= first.max_timestamp)
         };
-        if !may_be_below_start.await.map_err(|cause| self.unreadable(cause))? {
+        if !may_be_below_start.await.map_err(|cause| self.unreadable(&shared, start, cause))? {
             return Ok(largest.max(Some(first.max_timestamp)));
         }
         let mut offset = start;

@@ -12,7 +12,7 @@ use crate::{
     Scheduler, Transfer,
 };
 
-const EAGER: Compaction = Compaction {
+pub const EAGER: Compaction = Compaction {
     min_lag_ms: 0,
     max_lag_ms: i64::MAX,
     tombstone_ms: i64::MAX,
@@ -29,7 +29,7 @@ fn rolling() -> Rig {
 
 impl Rig {
     /// One batch with a record for each letter. A capital is the tombstone of its small letter.
-    fn put(&mut self, keys: &str) {
+    pub fn put(&mut self, keys: &str) {
         let mut builder = BatchBuilder::new(Compression::None);
         for key in keys.bytes() {
             let value = [key; 3000];
@@ -39,11 +39,11 @@ impl Rig {
         self.answer(self.send_batch(A, builder.finish(), Ack::Synced)).unwrap();
     }
 
-    fn put_each(&mut self, batches: &[&str]) {
+    pub fn put_each(&mut self, batches: &[&str]) {
         batches.iter().for_each(|keys| self.put(keys));
     }
 
-    fn keys(&self) -> String {
+    pub fn keys(&self) -> String {
         let batches = self.read(A, self.start_of_a()).unwrap();
         let records = batches.iter().flat_map(|batch| batch.records().unwrap());
         let letter =
@@ -55,7 +55,7 @@ impl Rig {
         self.bounds(A).unwrap().log_start
     }
 
-    fn compact(&self, rules: Compaction) -> Option<Compacted> {
+    pub fn compact(&self, rules: Compaction) -> Option<Compacted> {
         self.compact_with_floor(rules, NO_FLOOR)
     }
 

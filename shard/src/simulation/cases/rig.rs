@@ -95,12 +95,25 @@ impl Rig {
 
     pub fn try_start(&mut self) -> Result<(), StorageError> {
         self.kill();
+        self.stores = self.executor.finish(self.starting())?.stores;
+        Ok(())
+    }
+
+    /// Takes only the first steps of a start.
+    pub fn start_for(&mut self, steps: u64) {
+        self.kill();
+        let starting = self.starting();
+        self.executor.start(async { drop(starting.await.unwrap()) });
+        for _ in 0..steps {
+            self.executor.step();
+        }
+    }
+
+    fn starting(&self) -> impl Future<Output = Result<node::Started, StorageError>> + use<> {
         let (executor, disk, config) =
             (self.executor.clone(), self.disk.clone(), self.config.clone());
         let (ids, deleted) = (self.partitions.clone(), self.deleted.clone());
-        let start = async move { node::start(&executor, &disk, &config, &ids, &deleted).await };
-        self.stores = self.executor.finish(start)?.stores;
-        Ok(())
+        async move { node::start(&executor, &disk, &config, &ids, &deleted).await }
     }
 
     pub fn start(&mut self) {
@@ -216,14 +229,16 @@ impl Rig {
         assert!(found.iter().map(|batch| &batch.body).eq(bodies), "a batch has changed");
     }
 
+    /// One round, as fast as the disk allows.
+    pub fn scrub(&self, id: PartitionId) {
+        let store = self.store(id);
+        self.executor.finish(async move { store.scrub(u64::MAX).await });
+    }
+
     /// Starts the node, and sees that it leaves [`A`] offline and untouched while [`B`] works.
     #[track_caller]
     pub fn assert_starts_without_a(&mut self) {
-        let files_of_a = |rig: &Rig| -> Vec<_> {
-            let files = rig.disk.files().into_iter();
-            let files = files.filter(|(path, _)| path.starts_with(rig.paths.partition(A)));
-            files.map(|(path, file)| (path, file.borrow().bytes.clone())).collect()
-        };
+        let files_of_a = |rig: &Rig| rig.files_in(&rig.paths.partition(A));
         let before = files_of_a(self);
         self.start();
         self.pass(SECOND);
@@ -249,6 +264,12 @@ impl Rig {
             .map(|path| SegmentId::of_file(path.file_name().unwrap().to_str().unwrap()))
             .map(|segment| segment.unwrap().base.0)
             .collect()
+    }
+
+    /// The files below `directory`, with their bytes.
+    pub fn files_in(&self, directory: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+        let files = self.disk.files().into_iter().filter(|(path, _)| path.starts_with(directory));
+        files.map(|(path, file)| (path, file.borrow().bytes.clone())).collect()
     }
 
     pub fn exists(&self, path: &Path) -> bool {

@@ -4,9 +4,6 @@
 //! up to there, oldest first. Each new segment replaces its inputs by one checkpoint, so a pass may
 //! stop anywhere. Only its last swap records that the log is clean.
 
-mod job;
-mod output;
-
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -14,11 +11,10 @@ use corelog_wire::{Offset, PartitionId};
 use futures_util::future::{join, join3};
 use tracing::{error, warn};
 
-use self::job::{Job, Stop};
-use self::output::Output;
 use super::Store;
+use super::damage::Damage;
 use super::partition::Partition;
-use crate::StorageError;
+use super::rewrite::{Job, Output, Stop};
 use crate::compaction::key_map::KeyMap;
 use crate::compaction::progress::Pass;
 use crate::compaction::sieve::{Mapper, Sieve};
@@ -57,8 +53,7 @@ struct Due {
 
 impl Partition {
     fn can_compact(&self) -> bool {
-        let is_damaged = |id| self.log.sealed.iter().any(|segment| segment.id == id);
-        !self.is_compacting && !self.damaged.is_some_and(is_damaged)
+        !self.is_rewriting && self.damage().all(|damage| damage.segment == self.log.active.id)
     }
 
     fn is_active_overdue(&self, rules: &Compaction, now_ms: i64) -> bool {
@@ -123,7 +118,10 @@ impl Store {
             .borrow()
             .due(&rules, floor, now_ms())
             .filter(|_| shared.borrow().can_compact())?;
-        let job = Job::begin(self, &shared, is_wanted);
+        // Mending goes first.
+        let may_mend = || self.config.has_peers && shared.borrow().damage().next().is_some();
+        let is_wanted = || is_wanted() && !may_mend();
+        let job = Job::begin(self, &shared, &is_wanted);
         let stop = match (Compactor { job: &job, rules, floor }).run(due.dirty).await {
             Ok(compacted) => return Some(compacted),
             Err(stop) => stop,
@@ -132,13 +130,14 @@ impl Store {
         match stop {
             // A truncation or a deletion may have taken the files away.
             _ if job.check().is_err() => {}
-            Stop::Input(segment, cause)
-                if cause.is_missing() || matches!(cause, StorageError::Damaged { .. }) =>
-            {
-                shared.borrow_mut().damaged = Some(segment);
+            Stop::Input(segment, cause) if cause.is_damage() => {
+                self.note_damage(
+                    &mut shared.borrow_mut(),
+                    Damage { segment, offset: segment.base },
+                );
                 error!(
                     "compaction of partition {id} has stopped, and drops nothing that it cannot \
-                     read: {cause}. Restore the file and restart the node"
+                     read: {cause}. It goes on once the segment is mended or restored"
                 );
             }
             Stop::Input(_, cause) | Stop::Output(cause) if may_warn() => {
@@ -253,10 +252,7 @@ impl Compactor<'_> {
             sieve = match swapped.await {
                 Ok(sieve) => sieve,
                 Err(stop) => {
-                    // A checkpoint that failed may name the output. Recovery will know.
-                    if self.job.shared.borrow().is_online() {
-                        self.job.store.remove_segment(self.job.shared, output.id()).await;
-                    }
+                    output.abandon().await;
                     return Err(stop);
                 }
             };

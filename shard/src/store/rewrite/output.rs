@@ -1,16 +1,16 @@
-//! A segment that compaction writes. Nobody reads it until a checkpoint names it.
+//! A segment that compaction or mending writes. Nobody reads it until a checkpoint names it.
 
-use futures_util::future::LocalBoxFuture;
+use corelog_wire::Offset;
 
 use super::job::{Job, Stop};
 use crate::buffer::{Buffer, align_down};
 use crate::disk::Change;
 use crate::limits::SCAN_BYTES;
-use crate::log::files::{OnDisk, PartitionFiles, WhenFull};
+use crate::log::files::{GiveUp, OnDisk, PartitionFiles};
 use crate::log::segment::{Segment, SegmentId, batches};
 use crate::log::state::LogState;
 
-pub(super) struct Output<'a> {
+pub(in crate::store) struct Output<'a> {
     job: &'a Job<'a>,
     files: PartitionFiles<'a>,
     /// Its active segment is this one.
@@ -19,14 +19,6 @@ pub(super) struct Output<'a> {
     written_bytes: u64,
     /// The free space that no write may go below.
     floor_bytes: u64,
-}
-
-struct GiveUp;
-
-impl WhenFull for GiveUp {
-    fn wait(&self) -> LocalBoxFuture<'_, bool> {
-        Box::pin(async { false })
-    }
 }
 
 impl<'a> Output<'a> {
@@ -45,8 +37,19 @@ impl<'a> Output<'a> {
         }
     }
 
-    pub fn id(&self) -> SegmentId {
+    fn id(&self) -> SegmentId {
         self.log.active.id
+    }
+
+    pub fn end(&self) -> Offset {
+        self.log.end().offset
+    }
+
+    /// Removes its files, unless a checkpoint that failed may name them. Recovery will know.
+    pub async fn abandon(self) {
+        if self.job.shared.borrow().is_online() {
+            self.job.store.remove_segment(self.job.shared, self.id()).await;
+        }
     }
 
     /// Whether all of `input` would fit the segment and the disk.

@@ -1,4 +1,4 @@
-//! One compaction's reads, and its share of the shard. It uses no byte that has not been checked.
+//! One rewrite's reads, and its share of the shard. It uses no byte that has not been checked.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -12,12 +12,12 @@ use corelog_wire::limits::MAX_DECOMPRESSED_BYTES;
 
 use crate::StorageError;
 use crate::compaction::sieve::BatchWork;
-use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES, SCAN_BYTES};
+use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES};
 use crate::log::segment::{Segment, SegmentId, batches};
 use crate::store::manifest::FileUse;
 use crate::store::{PartitionRef, Store};
 
-pub(super) enum Stop {
+pub(in crate::store) enum Stop {
     /// The partition, its segments or its settings have changed.
     Interrupted,
     NoRoom,
@@ -25,7 +25,7 @@ pub(super) enum Stop {
     Output(StorageError),
 }
 
-pub(super) struct Job<'a> {
+pub(in crate::store) struct Job<'a> {
     pub store: &'a Rc<Store>,
     pub shared: &'a PartitionRef,
     pub generation: u32,
@@ -36,7 +36,7 @@ pub(super) struct Job<'a> {
 }
 
 /// Whole batches of a segment.
-pub(super) struct Piece {
+pub(in crate::store) struct Piece {
     segment: SegmentId,
     position: u64,
     bytes: Bytes,
@@ -49,7 +49,7 @@ impl<'a> Job<'a> {
         shared: &'a PartitionRef,
         is_wanted: &'a dyn Fn() -> bool,
     ) -> Job<'a> {
-        shared.borrow_mut().is_compacting = true;
+        shared.borrow_mut().is_rewriting = true;
         let generation = shared.borrow().log.generation;
         let turn = Cell::new((store.volume.scheduler.now_ms(), store.requests.get()));
         Job { store, shared, generation, is_wanted, turn, _files: FileUse::new(store, shared) }
@@ -71,12 +71,9 @@ impl<'a> Job<'a> {
             return Err(Stop::Interrupted);
         }
         let piece = async {
-            let first = view.last_where(0, |mark| mark.offset <= offset).await?;
-            let from = view.mark(first).await?;
-            let limit = from.position + SCAN_BYTES as u64;
-            let to = view.mark(view.last_where(first + 1, |m| m.position <= limit).await?).await?;
-            let bytes = view.bytes.read(view.volume, from.position..to.position).await?;
-            view.bytes.check(&bytes, from, to)?;
+            let marks = view.marks_from(offset).await?;
+            let (from, to) = (marks[0], marks[marks.len() - 1]);
+            let bytes = view.read_checked(from, to).await?;
             Ok(Some(Piece { segment: segment.id, position: from.position, bytes, end: to.offset }))
         };
         piece.await.map_err(|cause| Stop::Input(segment.id, cause))
@@ -130,7 +127,7 @@ impl<'a> Job<'a> {
 
 impl Drop for Job<'_> {
     fn drop(&mut self) {
-        self.shared.borrow_mut().is_compacting = false;
+        self.shared.borrow_mut().is_rewriting = false;
         self.store.wake_upkeep.notify_one();
     }
 }
