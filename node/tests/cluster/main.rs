@@ -4,4 +4,5 @@ mod membership;
 #[allow(dead_code, unused_imports, reason = "the protocol tests use the rest")]
 #[path = "../protocol/support/mod.rs"]
 mod protocol;
+mod repair;
 mod support;
