@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from testbed.node import Node
-from testbed.raw_client import Metadata, RawClient
+from testbed.raw_client import Metadata, Quorum, RawClient
 from testbed.server import HOST
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
@@ -146,8 +146,18 @@ class Cluster:
             member.wait_until_stopped()
 
     def kill(self) -> None:
+        """kill -9 to all at once."""
+        self.check_running()
         for member in self:
-            member.kill()
+            member.process.send(signal.SIGKILL)
+        for member in self:
+            member.process.wait()
+            member.is_frozen = False
+
+    def check_running(self) -> None:
+        for member in self:
+            if not member.is_running:
+                raise RuntimeError(f"node {member.id} has died: see {member.process.log_path}")
 
     def views(self) -> Iterator[Metadata]:
         """The metadata of each node that answers."""
@@ -158,15 +168,30 @@ class Cluster:
     def metadata(self) -> Metadata:
         return wait_for("a node to answer", lambda: next(self.views(), None))
 
+    def quorum(self) -> Quorum:
+        """Waits until a node can ask a controller that is running."""
+
+        def ask() -> Quorum | None:
+            for member in self._awake():
+                with suppress(OSError), RawClient(member.address, ANSWER_SECONDS) as client:
+                    if (quorum := client.quorum()) and self[quorum.leader] in self._awake():
+                        return quorum
+            return None
+
+        return wait_for("a controller", ask)
+
     def controller(self) -> Member:
-        """Waits until most of the voters name the same running node."""
+        return self[self.quorum().leader]
 
-        def agreed() -> Member | None:
-            named = [view.controller for view in self.views()]
-            most = len(self._voters) // 2 + 1
-            return next((each for each in self._awake() if named.count(each.id) >= most), None)
+    def wait_until_all_vote(self) -> None:
+        """A wiped voter is an observer until it has taken the seat of its former self."""
+        seats = {voter.id for voter in self._voters}
 
-        return wait_for("a controller", agreed)
+        def is_seated() -> bool:
+            quorum = self.quorum()
+            return seats <= set(quorum.voters) - set(quorum.observers)
+
+        wait_for("every voter to have its seat", is_seated)
 
     def is_in_sync(self) -> bool:
         """Whether each running node is listed, and sees every partition led and in sync."""

@@ -22,6 +22,8 @@ _FETCH = (1, 10)
 _LIST_OFFSETS = (2, 1)
 _METADATA = (3, 7)
 _ELECT_LEADERS = (43, 1)
+# All its versions have tagged fields, and lengths that are one more than the count.
+_DESCRIBE_QUORUM = (55, 0)
 
 _LATEST = -1
 _EARLIEST = -2
@@ -61,6 +63,14 @@ class Metadata:
 
     def of(self, topic: str) -> list[Partition]:
         return [partition for partition in self.partitions if partition.topic == topic]
+
+
+@dataclass(frozen=True)
+class Quorum:
+    leader: int
+    epoch: int
+    voters: list[int]
+    observers: list[int]
 
 
 class _Reply:
@@ -210,6 +220,20 @@ class RawClient:
             _request(_ELECT_LEADERS, struct.pack(">bii", 0, -1, int(DEADLINE_SECONDS * 1000)))
         )
         self._receive()
+
+    def quorum(self) -> Quorum | None:
+        """The controller's view of a quorum of up to 126 members. None while there is none."""
+        topic = b"\x13__cluster_metadata"
+        self.send(_request(_DESCRIBE_QUORUM, b"\0\2", topic, b"\2", bytes(4), bytes(3)))
+        reply = self._receive()
+        if reply.unpack(">xh") != (0,):
+            return None
+        error, leader, epoch, _high_watermark = reply.unpack(f">x{len(topic)}xx4xhiiq")
+
+        def members() -> list[int]:
+            return sorted(reply.unpack(">iqx")[0] for _ in range(reply.take(1)[0] - 1))
+
+        return None if error else Quorum(leader, epoch, members(), members())
 
     def start_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
         return self._list_offsets(topic, indexes, _EARLIEST)
