@@ -13,7 +13,7 @@ use kafka_protocol::ResponseError::{
 use serde::{Deserialize, Serialize};
 
 use super::draft::Rules;
-use super::placement::{Room, check_replicas, deal, open_nodes};
+use super::placement::{Room, check_replicas, deal};
 use super::topic_name::{named_twice, repeated_names};
 use super::{
     Command, Decision, Image, Record, Refusal, Topic, check_topic_name, is_reserved_topic_name,
@@ -168,7 +168,8 @@ fn place(
     defaults: TopicDefaults,
 ) -> Result<Vec<Vec<NodeId>>, Refusal> {
     let factor = match (new.replication_factor, defaults.replication_factor) {
-        (-1, -1) if open_nodes(image).count() >= DEFAULT_REPLICAS => DEFAULT_REPLICAS as i16,
+        // Decommissioned nodes count: a refusal is better than a sole replica that nobody chose.
+        (-1, -1) if image.nodes().count() >= DEFAULT_REPLICAS => DEFAULT_REPLICAS as i16,
         (-1, -1) => 1,
         (-1, factor) | (factor, _) => factor,
     };

@@ -71,7 +71,10 @@ pub use elections::{ElectLeaders, Election, ReturnLeaders};
 pub use image::{Image, PartitionChange, TopicChange};
 pub use in_sync::{ChangeInSync, ReportLoss, Resign};
 pub use nodes::{FenceNodes, RegisterNode, RemoveNode, StopNode, UnfenceNode};
-pub use planning::{is_safe_to_stop, partitions_that_need, plan_rebalance};
+pub use placement::check_replicas;
+pub use planning::{
+    is_safe_to_stop, partitions_that_need, plan_decommission, plan_growth, plan_rebalance,
+};
 pub use reassignment::{Decommission, GrowInternalTopics, Reassign, Reassignment, Recommission};
 pub use record::{ClusterDefaults, ClusterId, Node, NodeState, Partition, Record, Removal, Topic};
 pub use topic_name::{OFFSETS_TOPIC, check_topic_name, is_reserved_topic_name};

@@ -15,7 +15,7 @@ use super::{Image, Node, NodeState, Refusal};
 use crate::limits::MAX_PARTITIONS_PER_NODE;
 
 /// The nodes that may get new replicas, whether or not they are running.
-pub fn open_nodes(image: &Image) -> impl Iterator<Item = &Node> {
+fn open_nodes(image: &Image) -> impl Iterator<Item = &Node> {
     image.nodes().filter(|node| !node.draining)
 }
 
@@ -53,7 +53,7 @@ pub fn deal(image: &Image, partitions: usize, factor: usize) -> Result<Vec<Vec<N
     }));
     if factor > seats.len() {
         let message = format!(
-            "A replication factor of {factor} needs {factor} nodes, and the cluster has {}.",
+            "A replication factor of {factor} needs {factor} nodes, and {} can take new replicas.",
             seats.len()
         );
         return Err(Refusal::new(InvalidReplicationFactor, message));

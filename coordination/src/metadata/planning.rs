@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use corelog_wire::{NodeId, PartitionId};
+use kafka_protocol::ResponseError::InvalidReplicationFactor;
 
 use super::placement::Loads;
-use super::{Image, Reassignment};
+use super::{Image, Reassignment, Refusal, Topic};
 use crate::limits::MAX_REBALANCE_PASSES;
 
 /// The partitions that would be below their minimum in sync, or without a leader, if the node
@@ -20,6 +21,59 @@ pub fn partitions_that_need(image: &Image, node: NodeId) -> impl Iterator<Item =
 /// Whether no partition needs the node. Whether the quorum does is not in the image.
 pub fn is_safe_to_stop(image: &Image, node: NodeId) -> bool {
     partitions_that_need(image, node).next().is_none()
+}
+
+/// The reassignments that take every replica off a node, running or not. Each partition keeps its
+/// number of replicas, so it is refused if the other running nodes are too few.
+pub fn plan_decommission(image: &Image, node: NodeId) -> Result<Vec<Reassignment>, Refusal> {
+    image.existing_node(node)?;
+    let (mut loads, mut plan) = (Loads::of(image), Vec::new());
+    loads.close(node);
+    for (id, partition) in image.partitions_on(node) {
+        let mut target = partition.target();
+        let Some(place) = target.iter().position(|replica| *replica == node) else {
+            continue;
+        };
+        target.remove(place);
+        let heir = loads.best_beside(&target).ok_or_else(|| {
+            let name = &image.topic_by_id(id.topic).expect("a partition has a topic").name;
+            let message = format!(
+                "Too few nodes would remain: no running node can take the replica of {name}-{} \
+                 from node {node}. Add a node, or give the topic fewer replicas.",
+                id.index
+            );
+            Refusal::new(InvalidReplicationFactor, message)
+        })?;
+        loads.shift(None, heir);
+        target.insert(place, heir);
+        plan.push(Reassignment { partition: id, target: Some(target) });
+    }
+    Ok(plan)
+}
+
+/// The reassignments that bring the partitions of the chosen topics up to this many replicas, or
+/// as far as the active nodes go.
+pub fn plan_growth(
+    image: &Image,
+    replicas: usize,
+    is_chosen: impl Fn(&Topic) -> bool,
+) -> Vec<Reassignment> {
+    let (mut loads, mut plan) = (Loads::of(image), Vec::new());
+    let chosen = image.topics().filter(|topic| is_chosen(topic));
+    for (id, partition) in chosen.flat_map(|topic| topic.identified()) {
+        let mut target = partition.target();
+        let present = target.len();
+        while target.len() < replicas
+            && let Some(node) = loads.best_beside(&target)
+        {
+            loads.shift(None, node);
+            target.push(node);
+        }
+        if target.len() > present {
+            plan.push(Reassignment { partition: id, target: Some(target) });
+        }
+    }
+    plan
 }
 
 /// The reassignments that spread each partition over the racks, and even out the replicas and the

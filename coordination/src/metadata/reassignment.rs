@@ -1,12 +1,12 @@
 //! The commands that move replicas between nodes. The rules are in the parent module's overview.
 
 use corelog_wire::{NodeId, PartitionId};
-use kafka_protocol::ResponseError::{InvalidReplicationFactor, NoReassignmentInProgress};
+use kafka_protocol::ResponseError::NoReassignmentInProgress;
 use serde::{Deserialize, Serialize};
 
 use super::changes::Changes;
-use super::placement::{Loads, Room, check_replicas};
-use super::{Command, Decision, Image, Node, Record, Refusal, is_reserved_topic_name};
+use super::placement::{Room, check_replicas};
+use super::{Command, Decision, Image, Node, Record, Refusal, is_reserved_topic_name, plan_growth};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reassignment {
@@ -29,47 +29,17 @@ impl Command for Reassign {
     }
 }
 
-/// Gives a node no more replicas, and starts to move away those that it has: all of them or, with a
-/// refusal, none. The answer is how many. It works on a dead node too, and may be repeated.
+/// Gives a node no more replicas. It keeps those that it has, until the moves of
+/// [`plan_decommission`](super::plan_decommission) are made. It works on a dead node too.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Decommission(pub NodeId);
 
 impl Command for Decommission {
-    type Answer = Result<usize, Refusal>;
+    type Answer = Result<(), Refusal>;
 
     fn decide(self, image: &Image) -> Decision<Self::Answer> {
-        drain(image, self.0).unwrap_or_else(|refusal| Decision::only(Err(refusal)))
+        mark(image, self.0, true)
     }
-}
-
-fn drain(image: &Image, node: NodeId) -> Result<Decision<Result<usize, Refusal>>, Refusal> {
-    let (mut moves, mut loads, mut count) = (Moves::within(image), Loads::of(image), 0);
-    let known = image.existing_node(node)?;
-    if !known.draining {
-        moves.changes.record(Record::NodeChanged(Node { draining: true, ..known.clone() }));
-    }
-    loads.close(node);
-    for (id, partition) in image.partitions_on(node) {
-        let mut target = partition.target();
-        let Some(place) = target.iter().position(|replica| *replica == node) else {
-            continue;
-        };
-        target.remove(place);
-        let heir = loads.best_beside(&target).ok_or_else(|| {
-            let name = &image.topic_by_id(id.topic).expect("a partition has a topic").name;
-            let message = format!(
-                "No running node can take the replica of {name}-{} from node {node}. \
-                 Add a node, or give the topic fewer replicas.",
-                id.index
-            );
-            Refusal::new(InvalidReplicationFactor, message)
-        })?;
-        loads.shift(None, heir);
-        target.insert(place, heir);
-        moves.start(id, Some(target))?;
-        count += 1;
-    }
-    Ok(moves.changes.decide(Ok(count)))
 }
 
 /// Lets a decommissioned node take replicas again. Moves that have begun go on.
@@ -80,12 +50,15 @@ impl Command for Recommission {
     type Answer = Result<(), Refusal>;
 
     fn decide(self, image: &Image) -> Decision<Self::Answer> {
-        let node = image.existing_node(self.0);
-        let draining = node.iter().filter(|node| node.draining);
-        let records =
-            draining.map(|&node| Record::NodeChanged(Node { draining: false, ..node.clone() }));
-        Decision { records: records.collect(), answer: node.map(|_| ()) }
+        mark(image, self.0, false)
     }
+}
+
+fn mark(image: &Image, node: NodeId, draining: bool) -> Decision<Result<(), Refusal>> {
+    let node = image.existing_node(node);
+    let changed = node.iter().filter(|node| node.draining != draining);
+    let records = changed.map(|&node| Record::NodeChanged(Node { draining, ..node.clone() }));
+    Decision { records: records.collect(), answer: node.map(|_| ()) }
 }
 
 /// Adds replicas to the internal topics, up to this many or as far as the active nodes go. The
@@ -99,22 +72,9 @@ impl Command for GrowInternalTopics {
     type Answer = usize;
 
     fn decide(self, image: &Image) -> Decision<usize> {
-        let (mut moves, mut loads, mut count) = (Moves::within(image), Loads::of(image), 0);
-        let internal = image.topics().filter(|topic| is_reserved_topic_name(&topic.name));
-        for (id, partition) in internal.flat_map(|topic| topic.identified()) {
-            let mut target = partition.target();
-            let present = target.len();
-            while target.len() < self.replicas
-                && let Some(node) = loads.best_beside(&target)
-            {
-                loads.shift(None, node);
-                target.push(node);
-            }
-            if target.len() > present && moves.start(id, Some(target)).is_ok() {
-                count += 1;
-            }
-        }
-        moves.changes.decide(count)
+        let plan = plan_growth(image, self.replicas, |topic| is_reserved_topic_name(&topic.name));
+        let Decision { records, answer } = Reassign(plan).decide(image);
+        Decision { records, answer: answer.iter().flatten().count() }
     }
 }
 

@@ -95,7 +95,12 @@ impl Run {
                 cluster.run(Reassign(vec![Reassignment { partition: id, target }]));
             }
             23 => drop(cluster.run(Reassign(plan_rebalance(&image)))),
-            24 => drop(cluster.run(Decommission(node))),
+            24 => {
+                if let Ok(plan) = plan_decommission(&image, node) {
+                    cluster.run(Decommission(node)).unwrap();
+                    cluster.run(Reassign(plan));
+                }
+            }
             25..27 => drop(cluster.run(Recommission(node))),
             27 => drop(cluster.run(RemoveNode(node))),
             28 => cluster.run(Purge { node, removals: image.removals(node).take(2).collect() }),

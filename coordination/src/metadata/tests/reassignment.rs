@@ -112,13 +112,25 @@ fn a_dead_node_is_decommissioned_if_the_others_can_take_its_replicas() {
     cluster.create(vec![sized("t", 40, 3)]);
     cluster.fence(&[4]);
     let held = cluster.image().replica_count(NodeId(4));
-    assert_eq!(cluster.run(Decommission(NodeId(4))), Ok(held));
+    cluster.run(Decommission(NodeId(4))).unwrap();
     cluster.assert_idle(Decommission(NodeId(4)));
+    let plan = plan_decommission(cluster.image(), NodeId(4)).unwrap();
+    assert_eq!(errors(cluster.run(Reassign(plan))), vec![None; held]);
+    assert_eq!(plan_decommission(cluster.image(), NodeId(4)), Ok(Vec::new()));
     cluster.catch_up();
     assert_eq!(cluster.run(RemoveNode(NodeId(4))), Ok(()));
 
-    cluster.assert_idle(Decommission(NodeId(3)));
-    assert_eq!(cluster.run(Decommission(NodeId(3))).unwrap_err().error, InvalidReplicationFactor);
+    let refusal = plan_decommission(cluster.image(), NodeId(3)).unwrap_err();
+    assert_eq!(refusal.error, InvalidReplicationFactor);
+}
+
+#[test]
+fn decommissioning_a_node_does_not_lower_the_default_number_of_replicas() {
+    let mut cluster = Cluster::of(3);
+    cluster.run(Decommission(NodeId(3))).unwrap();
+    let defaults = TopicDefaults { partitions: 1, replication_factor: -1 };
+    let command = CreateTopics { topics: vec![named("t")], defaults, mode: CreateMode::Create };
+    assert_eq!(errors(cluster.run(command)), [Some(InvalidReplicationFactor)]);
 }
 
 #[test]
