@@ -152,6 +152,16 @@ pub const SESSION_PARTITION_BYTES: usize = 256;
 pub const REPLICA_POLL_BACKOFF: (Duration, Duration) =
     (Duration::from_millis(1), Duration::from_millis(50));
 
+/// The reassignments or elections of one request that the controller decides at a time. It sends
+/// no heartbeat meanwhile.
+pub const MAX_PARTITIONS_PER_COMMAND: usize = 1000;
+
+/// The longest that AddRaftVoter waits for the node to catch up, whatever the request allows.
+pub const MAX_PROMOTION_WAIT: Duration = Duration::from_secs(60);
+
+/// How often it asks the controller meanwhile.
+pub const PROMOTION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
 // Groups
 
 /// The least that a partition takes in an offset commit. A commit is counted by its size.
@@ -321,3 +331,29 @@ pub const OUTPUT_BYTES: usize = 256 * KIB;
 
 /// How long a write may go on after Ctrl-C. Its reader may have stopped reading.
 pub const INTERRUPTED_WRITE_GRACE: Duration = Duration::from_secs(1);
+
+/// The partitions that `rebalance` and `decommission` copy at once, unless they are told otherwise.
+/// More would share the same rate, and each would be done later.
+pub const DEFAULT_MOVES_AT_ONCE: u16 = 8;
+
+/// How often they look for what has finished. It bounds how fast empty partitions move.
+pub const MOVE_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How often `decommission` looks whether the node has stopped, which may take hours.
+pub const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(250);
+
+/// How often they measure their progress, and print it if it has changed.
+pub const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+
+/// How long a node's metadata may be taken to lag. A move that is missing for longer was cancelled.
+pub const METADATA_LAG: Duration = Duration::from_secs(3);
+
+/// How long a command waits for what it can do without: sizes, or the quorum of a `status`.
+pub const DETAIL_PATIENCE: Duration = Duration::from_secs(3);
+
+/// A member that the controller has not heard for this long is taken to have stopped. It is many
+/// times the pause between two pings, corelog's or Kafka's.
+pub const MAX_MEMBER_SILENCE: Duration = Duration::from_secs(2);
+
+/// The troubled partitions that `status` lists for people. Its JSON has all of them.
+pub const MAX_LISTED_PARTITIONS: usize = 50;

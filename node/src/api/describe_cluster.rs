@@ -1,5 +1,6 @@
 //! DescribeCluster, v0 to v2: the cluster's id and its nodes.
 
+use corelog_wire::NodeId;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
@@ -28,12 +29,14 @@ pub async fn handle(
     let shown =
         brokers::all(&image).filter(|broker| request.include_fenced_brokers || !broker.is_fenced);
     let rows = shown.map(|broker| {
+        // Whoever asks for all wants to know which can be counted on, and one that stops cannot.
+        let is_fenced = request.include_fenced_brokers && !image.is_active(NodeId(broker.id.0));
         DescribeClusterBroker::default()
             .with_broker_id(broker.id)
             .with_host(broker.host)
             .with_port(broker.port)
             .with_rack(broker.rack)
-            .with_is_fenced(broker.is_fenced)
+            .with_is_fenced(is_fenced)
     });
     let mut response = DescribeClusterResponse::default()
         .with_cluster_id(image.cluster_id().to_owned().into())

@@ -1,5 +1,6 @@
 //! Kafka's APIs, one to a file. This file only routes.
 
+mod alter_partition_reassignments;
 pub mod api_versions;
 mod brokers;
 mod configs;
@@ -16,6 +17,7 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
+mod elect_leaders;
 pub mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -24,16 +26,20 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod metadata;
+mod named_partitions;
 pub mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
 mod operations;
 pub mod produce;
+mod quorum;
 mod sync_group;
 #[cfg(test)]
 mod tests;
+mod unregister_broker;
 
 use std::net::IpAddr;
 use std::rc::Rc;
@@ -123,6 +129,17 @@ pub async fn answer(
             request.answer_with(context, describe_topic_partitions::handle).await
         }
         ApiKey::DescribeCluster => request.answer_with(context, describe_cluster::handle).await,
+        ApiKey::AlterPartitionReassignments => {
+            request.answer_with(context, alter_partition_reassignments::handle).await
+        }
+        ApiKey::ListPartitionReassignments => {
+            request.answer_with(context, list_partition_reassignments::handle).await
+        }
+        ApiKey::ElectLeaders => request.answer_with(context, elect_leaders::handle).await,
+        ApiKey::DescribeQuorum => request.answer_with(context, quorum::describe::handle).await,
+        ApiKey::AddRaftVoter => request.answer_with(context, quorum::add_voter::handle).await,
+        ApiKey::RemoveRaftVoter => request.answer_with(context, quorum::remove_voter::handle).await,
+        ApiKey::UnregisterBroker => request.answer_with(context, unregister_broker::handle).await,
         ApiKey::InitProducerId => request.answer_with(context, init_producer_id::handle).await,
         ApiKey::FindCoordinator => request.answer_with(context, find_coordinator::handle).await,
         ApiKey::JoinGroup => {

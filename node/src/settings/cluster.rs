@@ -53,11 +53,13 @@ impl Settings {
         topic: Option<&Topic>,
         name: &str,
     ) -> Option<String> {
-        let (defaults, is_large) = (image.defaults(), open_nodes(image) >= DEFAULT_REPLICAS);
+        let (defaults, is_large) = (image.defaults(), image.nodes().count() >= DEFAULT_REPLICAS);
         let by_size = |large: usize| if is_large { large } else { 1 };
         Some(match (name, topic) {
             (_, Some(topic)) if topic.settings.contains_key(name) => return None,
-            (MIN_IN_SYNC, Some(topic)) => topic.partitions[0].min_in_sync.to_string(),
+            (MIN_IN_SYNC, Some(topic)) => {
+                topic.partitions.iter().map(|partition| partition.min_in_sync).max()?.to_string()
+            }
             (MIN_IN_SYNC, None) => {
                 defaults.min_in_sync.map_or(by_size(DEFAULT_MIN_IN_SYNC), usize::from).to_string()
             }

@@ -28,11 +28,11 @@ use std::time::Duration;
 use corelog_wire::NodeId;
 
 pub use address::Address;
-pub use describe::{Description, Synonym};
+pub use describe::{Description, Synonym, ValueType};
 pub use edit::{Edit, Operation, Others, TopicEdits};
 pub use network::Peers;
 pub use sources::{Given, Origin, read_file};
-pub use topic::{TopicSettings, check_topic_settings, warn_about_topics};
+pub use topic::{TopicSettings, ValueSource, check_topic_settings, warn_about_topics};
 
 use crate::limits::{MAX_IDLE, MAX_QUOTED_CHARS, MAX_SHARDS, MIN_CLEANING_PAUSE};
 use groups::GroupSettings;

@@ -40,6 +40,8 @@ pub struct TopicSettings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ValueSource {
     Topic = 1,
+    /// A client set it for one node.
+    RunningNode = 2,
     Node = 4,
     Default = 5,
 }

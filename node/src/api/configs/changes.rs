@@ -7,7 +7,7 @@ use corelog_coordination::metadata::Refusal;
 use futures_lite::future::yield_now;
 use kafka_protocol::ResponseError::{InvalidConfig, InvalidRequest};
 
-use super::Resource;
+use super::{Resource, nodes};
 use crate::api::context::Context;
 use crate::control::Intent;
 use crate::settings::{Edit, Operation, Others, TopicEdits};
@@ -40,7 +40,7 @@ pub async fn apply(
     let (mut refusals, mut places, mut revisions) = (Vec::new(), Vec::new(), Vec::new());
     for (place, alteration) in alterations.iter().enumerate() {
         let revision = match mentions[&(alteration.resource_type, alteration.name)] {
-            1 => revision(context, alteration).await,
+            1 => revision(context, alteration, intent).await,
             _ => Err(invalid("The request names this resource more than once.")),
         };
         refusals.push(revision.as_ref().err().cloned());
@@ -57,22 +57,23 @@ pub async fn apply(
     refusals
 }
 
-/// `None` if there is nothing for the controller to do.
+/// `None` if it is no topic, and has been dealt with.
 async fn revision(
     context: &Context,
     alteration: &Alteration<'_>,
+    intent: Intent,
 ) -> Result<Option<TopicEdits>, Refusal> {
     let changes = well_formed(&alteration.changes)?;
-    let resource = Resource::new(&context.settings, alteration.resource_type, alteration.name)?;
-    if resource != Resource::Topic {
-        // Nothing was ever set at run time, so a delete has had its effect already.
-        if changes.iter().all(|(_, operation, _)| *operation == Operation::Delete) {
+    match Resource::new(&context.image(), alteration.resource_type, alteration.name)? {
+        Resource::Topic => {}
+        Resource::Node(node) => {
+            nodes::alter(context, node, &changes, alteration.others, intent).await?;
             return Ok(None);
         }
-        return Err(invalid(
-            "Only a topic's settings can change while the node runs. Change the node's file or \
-             command line, and restart it.",
-        ));
+        Resource::EveryNode | Resource::Group => {
+            let check = |(name, operation, _)| nodes::check_fixed(name, operation);
+            return changes.into_iter().try_for_each(check).map(|()| None);
+        }
     }
     let mut edits = Vec::new();
     for (name, operation, value) in changes {
@@ -96,6 +97,6 @@ fn well_formed<'a>(changes: &[Change<'a>]) -> Result<Vec<(&'a str, Operation, &'
     changes.iter().map(check).collect()
 }
 
-fn invalid(message: &str) -> Refusal {
+pub fn invalid(message: &str) -> Refusal {
     Refusal::new(InvalidRequest, message)
 }

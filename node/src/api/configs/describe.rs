@@ -10,6 +10,8 @@ use kafka_protocol::messages::describe_configs_response::{
 use kafka_protocol::messages::{DescribeConfigsRequest, DescribeConfigsResponse};
 
 use super::Resource;
+use super::changes::invalid;
+use super::nodes::{CORDON, describe_cordon};
 use crate::api::code_and_message;
 use crate::api::context::Context;
 use crate::limits::MAX_DESCRIBED_SETTINGS_BYTES;
@@ -51,26 +53,34 @@ fn describe(
     asked: &DescribeConfigsResource,
 ) -> Result<Vec<Entry>, Refusal> {
     let name = asked.resource_name.as_str();
-    let resource = Resource::new(settings, asked.resource_type, name)?;
+    let resource = Resource::new(image, asked.resource_type, name)?;
     let mut descriptions: Vec<_> = match resource {
         Resource::Topic => {
             check_topic_name(name)?;
             settings.topic_descriptions(&image.existing_topic(name)?.settings).collect()
         }
-        Resource::ThisNode => settings.node_descriptions().collect(),
+        Resource::Node(node) if node == settings.node_id => {
+            settings.node_descriptions().chain([describe_cordon(image, node)]).collect()
+        }
+        Resource::Node(node) if asked.configuration_keys == Some(vec![CORDON.into()]) => {
+            vec![describe_cordon(image, node)]
+        }
+        Resource::Node(node) => {
+            return Err(invalid(&format!("Ask node {node} itself for its settings.")));
+        }
         Resource::EveryNode => Vec::new(),
         Resource::Group => settings.group_descriptions().collect(),
     };
     if let Some(keys) = asked.configuration_keys.as_ref().filter(|keys| !keys.is_empty()) {
         descriptions.retain(|description| keys.iter().any(|key| key.as_str() == description.name));
     }
-    let read_only = resource != Resource::Topic;
+    let read_only = |one: &Description| resource != Resource::Topic && one.name != CORDON;
     let topic = image.topic(name).filter(|_| resource == Resource::Topic).map(AsRef::as_ref);
     let in_force = |one: &Description| {
         let decided = settings.cluster_value(image, topic, one.name);
         decided.or(one.value.map(str::to_owned)).map(Into::into)
     };
-    let entry = |one| entry(one, request).with_value(in_force(one)).with_read_only(read_only);
+    let entry = |one| entry(one, request).with_value(in_force(one)).with_read_only(read_only(one));
     Ok(descriptions.iter().map(entry).collect())
 }
 

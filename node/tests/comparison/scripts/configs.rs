@@ -5,6 +5,7 @@ use crate::support::*;
 
 const LOGGERS_RESOURCE: i8 = 8;
 const THROTTLED: &str = "leader.replication.throttled.replicas";
+const CORDON: &str = "cordoned.log.dirs";
 
 /// Resources that no request can name.
 const BAD_RESOURCES: [(&str, Resource); 5] = [
@@ -44,6 +45,7 @@ pub fn describe(s: &mut Session) {
         &node(&["message.max.bytes", "log.cleanup.policy"]),
     );
     s.differs("fixed-node-settings", &["read_only"]);
+    s.ask("the cordon", &node(&[CORDON]));
     s.ask("a setting of Kafka's alone", &node(&["num.io.threads"]));
     s.differs("settings-listed", &["[num.io.threads]"]);
     s.ask("every node", &describe_configs_request((NODE_RESOURCE, ""), &["message.max.bytes"]));
@@ -139,7 +141,11 @@ pub fn incremental_alter(s: &mut Session) {
     let node = (NODE_RESOURCE, "1");
     s.ask("a fixed node setting", &validating(node, &[(SET, "node.id", "2")]));
     s.ask("deleting a node setting", &validating(node, &[(DELETE, "message.max.bytes", "")]));
+    s.ask("a cordon", &validating(node, &[(SET, CORDON, "*")]));
+    s.ask("lifting a cordon", &validating(node, &[(DELETE, CORDON, "")]));
+    s.ask("a cordon of another directory", &validating(node, &[(SET, CORDON, "/absent")]));
     for (label, resource, name) in [
+        ("a throttle", node, "leader.replication.throttled.rate"),
         ("a node setting", node, "message.max.bytes"),
         ("a default for every node", (NODE_RESOURCE, ""), "message.max.bytes"),
         ("a group setting", (GROUP_RESOURCE, "g"), "consumer.session.timeout.ms"),

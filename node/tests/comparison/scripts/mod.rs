@@ -6,6 +6,7 @@ mod configs;
 mod consumer_groups;
 mod group_admin;
 mod offsets;
+mod operating;
 mod reading;
 mod topics;
 mod writing;
@@ -21,6 +22,13 @@ pub fn find(api: ApiKey) -> Option<Script> {
         ApiKey::DescribeCluster => cluster::describe_cluster,
         ApiKey::DescribeLogDirs => cluster::describe_log_dirs,
         ApiKey::FindCoordinator => cluster::find_coordinator,
+        ApiKey::AlterPartitionReassignments => operating::alter_reassignments,
+        ApiKey::ListPartitionReassignments => operating::list_reassignments,
+        ApiKey::ElectLeaders => operating::elect_leaders,
+        ApiKey::DescribeQuorum => operating::describe_quorum,
+        ApiKey::AddRaftVoter => operating::add_voter,
+        ApiKey::RemoveRaftVoter => operating::remove_voter,
+        ApiKey::UnregisterBroker => operating::unregister_broker,
         ApiKey::Metadata => topics::metadata,
         ApiKey::CreateTopics => topics::create_topics,
         ApiKey::DeleteTopics => topics::delete_topics,
