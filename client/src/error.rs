@@ -34,7 +34,7 @@ pub enum ErrorKind {
     Connection,
     /// A deadline passed. The operation may or may not have taken effect.
     Timeout,
-    /// The topic, partition or group does not exist.
+    /// The topic, partition, group or broker does not exist.
     NotFound,
     /// The topic exists already.
     AlreadyExists,
@@ -140,12 +140,15 @@ fn kind_of(code: ResponseError) -> ErrorKind {
     use ResponseError::*;
     match code {
         RequestTimedOut => ErrorKind::Timeout,
-        UnknownTopicOrPartition | UnknownTopicId | GroupIdNotFound => ErrorKind::NotFound,
+        UnknownTopicOrPartition | UnknownTopicId | GroupIdNotFound | BrokerIdNotRegistered => {
+            ErrorKind::NotFound
+        }
         TopicAlreadyExists => ErrorKind::AlreadyExists,
         MessageTooLarge | RecordListTooLarge | OffsetMetadataTooLarge => ErrorKind::TooLarge,
         InvalidTopicException
         | InvalidPartitions
         | InvalidReplicationFactor
+        | InvalidReplicaAssignment
         | InvalidConfig
         | InvalidRecord
         | InvalidTimestamp

@@ -21,6 +21,9 @@ pub const MAX_BACKOFF: Duration = Duration::from_millis(500);
 /// unless a broker hangs.
 pub const MAX_SETTLING: Duration = Duration::from_secs(10);
 
+/// The partitions or topics in one request of an admin call. Kafka's controller takes up to 10,000.
+pub const MAX_ADMIN_ITEMS: usize = 1000;
+
 /// The head start that an address gets before the next one is tried beside it.
 pub const CONNECT_STAGGER: Duration = Duration::from_millis(100);
 

@@ -1,4 +1,5 @@
-//! Administration: topics, their settings and records, groups, and the cluster.
+//! Administration: topics, their settings and records, groups, and the cluster with its brokers,
+//! replicas and voters.
 //!
 //! ```
 //! # tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -20,31 +21,39 @@
 //! # Ok::<(), corelog_client::Error>(()) }).unwrap();
 //! ```
 
+mod brokers;
 mod cluster;
 mod commits;
 mod groups;
+mod quorum;
 mod records;
+mod replicas;
 mod settings;
 mod topics;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
 use futures_util::future::join_all;
 use kafka_protocol::ResponseError;
+use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
 
+pub use brokers::BrokerState;
 pub use cluster::{BrokerInfo, ClusterInfo, PartitionInfo, TopicInfo};
 pub use commits::Progress;
 pub use groups::{GroupInfo, GroupListing, MemberInfo};
+pub use quorum::{QuorumInfo, QuorumMember};
 pub use records::Offsets;
+pub use replicas::{Election, Reassignment, ReplicaCount};
 pub use settings::{Changes, Setting, Source};
 pub use topics::NewTopic;
 
-use crate::cluster::{Cluster, Target};
+use crate::cluster::{Cluster, Target, topic_name};
 use crate::limits::MAX_SETTLING;
-use crate::{Client, Error, ErrorKind};
+use crate::{Client, Error, ErrorKind, TopicPartition};
 
 /// Administers one cluster. It is cheap to clone.
 ///
@@ -124,6 +133,15 @@ fn settling(deadline: Instant) -> Instant {
 fn only<T>(answers: Vec<T>) -> Result<T, Error> {
     let empty = || Error::new(ErrorKind::Corrupt, "the broker's answer is empty");
     answers.into_iter().next().ok_or_else(empty)
+}
+
+/// The rows of a request, under the names of their topics.
+fn by_topic<'a, T>(
+    rows: impl Iterator<Item = (&'a TopicPartition, T)>,
+) -> impl Iterator<Item = (TopicName, Vec<T>)> {
+    let mut topics = BTreeMap::<_, Vec<T>>::new();
+    rows.for_each(|(partition, row)| topics.entry(partition.topic()).or_default().push(row));
+    topics.into_iter().map(|(name, rows)| (topic_name(name), rows))
 }
 
 fn check_topic(code: i16, message: Option<&str>, name: &str) -> Result<(), Error> {

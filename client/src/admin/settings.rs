@@ -10,12 +10,14 @@ use kafka_protocol::messages::incremental_alter_configs_request::{
 use kafka_protocol::messages::{DescribeConfigsRequest, IncrementalAlterConfigsRequest};
 
 use super::{Admin, check_topic, only};
+use crate::Error;
+use crate::ErrorKind::{InvalidInput, NotFound};
 use crate::cluster::{ANY_VERSION, Target, string};
-use crate::{Error, ErrorKind};
+use crate::limits::MAX_ADMIN_ITEMS;
 
 // The protocol's resource types, and its operations on a setting.
 const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub(super) const BROKER: i8 = 4;
 const SET: i8 = 0;
 const DELETE: i8 = 1;
 
@@ -78,11 +80,20 @@ impl Admin {
         self.settings(Target::Any, TOPIC, topic, check).await
     }
 
+    /// One setting's value in each of these topics. It leaves out a topic that does not exist.
+    pub async fn setting_of_topics(
+        &self,
+        topics: &[impl AsRef<str>],
+        setting: &str,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        self.one_setting(Target::Any, TOPIC, topics, setting).await
+    }
+
     /// Every setting of the broker with this id, in the order of their names.
     pub async fn broker_settings(&self, id: i32) -> Result<Vec<Setting>, Error> {
         if !self.describe_cluster().await?.brokers.iter().any(|broker| broker.id == id) {
             let text = format!("broker {id} is not in the cluster");
-            return Err(Error::new(ErrorKind::NotFound, text));
+            return Err(Error::new(NotFound, text));
         }
         let check =
             |code, message: Option<&str>| Error::check(code, message, format_args!("broker {id}"));
@@ -92,6 +103,18 @@ impl Admin {
     /// Makes all of the changes or none, and leaves the other settings alone. A Kafka broker may
     /// show the old values for a moment longer.
     pub async fn alter_topic(&self, topic: &str, changes: Changes) -> Result<(), Error> {
+        let check = |code, message: Option<&str>| check_topic(code, message, topic);
+        self.alter(Target::Controller, TOPIC, topic, &changes, check).await
+    }
+
+    pub(super) async fn alter(
+        &self,
+        target: Target<'_>,
+        resource_type: i8,
+        name: &str,
+        changes: &Changes,
+        check: impl Fn(i16, Option<&str>) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let configs = changes.0.iter().map(|(name, value)| {
             AlterableConfig::default()
                 .with_name(string(name))
@@ -99,15 +122,47 @@ impl Admin {
                 .with_value(value.as_deref().map(string))
         });
         let resource = AlterConfigsResource::default()
-            .with_resource_type(TOPIC)
-            .with_resource_name(string(topic))
+            .with_resource_type(resource_type)
+            .with_resource_name(string(name))
             .with_configs(configs.collect());
         let request = IncrementalAlterConfigsRequest::default().with_resources(vec![resource]);
-        self.ask(Target::Controller, ANY_VERSION, self.cluster.deadline(), request, |response| {
+        self.ask(target, ANY_VERSION, self.cluster.deadline(), request, |response| {
             let told = only(response.responses)?;
-            check_topic(told.error_code, told.error_message.as_deref(), topic)
+            check(told.error_code, told.error_message.as_deref())
         })
         .await
+    }
+
+    /// By name. It leaves out what the broker does not know, or does not speak for.
+    pub(super) async fn one_setting(
+        &self,
+        target: Target<'_>,
+        resource_type: i8,
+        names: &[impl AsRef<str>],
+        setting: &str,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        let mut values = BTreeMap::new();
+        for names in names.chunks(MAX_ADMIN_ITEMS) {
+            let resources = names.iter().map(|name| {
+                DescribeConfigsResource::default()
+                    .with_resource_type(resource_type)
+                    .with_resource_name(string(name.as_ref()))
+                    .with_configuration_keys(Some(vec![string(setting)]))
+            });
+            let request = DescribeConfigsRequest::default().with_resources(resources.collect());
+            let deadline = self.cluster.deadline();
+            for told in self.ask(target, 1..=i16::MAX, deadline, request, Ok).await?.results {
+                let name = told.resource_name.to_string();
+                let message = told.error_message.as_deref();
+                match Error::check(told.error_code, message, format_args!("{setting} of {name}")) {
+                    Err(error) if matches!(error.kind(), NotFound | InvalidInput) => continue,
+                    checked => checked?,
+                }
+                let value = told.configs.first().and_then(|config| config.value.as_deref());
+                values.extend(value.map(|value| (name, value.to_owned())));
+            }
+        }
+        Ok(values)
     }
 
     async fn settings(

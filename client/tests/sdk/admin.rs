@@ -42,13 +42,13 @@ fn values(offsets: Result<Offsets, Error>) -> Vec<i64> {
 }
 
 #[track_caller]
-fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, Error>, kind: ErrorKind, words: &str) {
+pub fn assert_refused<T: std::fmt::Debug>(outcome: Result<T, Error>, kind: ErrorKind, words: &str) {
     let error = outcome.unwrap_err();
     assert!(error.kind() == kind && error.to_string().contains(words), "{error:?}");
     assert!(!error.is_retriable());
 }
 
-async fn eventually(what: &str, condition: impl AsyncFn() -> bool) {
+pub async fn eventually(what: &str, condition: impl AsyncFn() -> bool) {
     let wait = async {
         while !condition().await {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -221,7 +221,7 @@ async fn calls_from_another_task_wait_for_a_broker_that_restarts() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn requests_reach_each_leader_and_coordinator_of_a_kafka_cluster() {
-    let brokers = Broker::kafka_cluster(2, &[]);
+    let mut brokers = Broker::kafka_cluster(2, &["broker.heartbeat.interval.ms=200"]);
     let client = Client::connect(brokers[0].address()).await.unwrap();
     let admin = client.admin();
     eventually("both brokers", async || admin.describe_cluster().await.unwrap().brokers.len() == 2)
@@ -237,4 +237,5 @@ async fn requests_reach_each_leader_and_coordinator_of_a_kafka_cluster() {
     }
     assert!(admin.list_groups().await.unwrap().iter().map(|group| &group.name).eq(groups));
     assert_eq!(values(admin.delete_records(positions).await), [1, 2]);
+    crate::operating::a_partition_is_moved(&client, || brokers[1].stop()).await;
 }

@@ -13,4 +13,5 @@ mod consuming_scripted;
 mod groups;
 mod groups_journal;
 mod groups_mishaps;
+mod operating;
 mod producing;
