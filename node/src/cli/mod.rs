@@ -60,7 +60,7 @@ enum Command {
         #[command(subcommand)]
         command: group::Command,
     },
-    /// Inspect the cluster
+    /// Inspect the cluster, even it out, and take nodes out of it
     Cluster {
         #[command(flatten)]
         remote: Remote,
