@@ -6,6 +6,7 @@ import shutil
 import signal
 
 import pytest
+from confluent_kafka import KafkaException
 
 from ledger import Ledger
 from testbed import topics
@@ -139,3 +140,12 @@ def test_a_disk_filled_between_a_kill_and_the_start(disk, node, small, spare_top
     check_life_on_a_full_disk(node, small, spare_topic)
     filler.unlink()
     check_writing_resumes(node, small)
+
+
+def test_a_topic_that_the_metadata_has_no_room_for_is_refused_until_there_is(disk, node):
+    filler = fill_with_another_file(disk)
+    with pytest.raises(KafkaException, match="no room for the metadata log"):
+        topics.create(node.address, "large", 5000)
+    assert not topics.names(node.address)
+    filler.unlink()
+    topics.create(node.address, "large", 5000)

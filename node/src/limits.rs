@@ -73,7 +73,10 @@ pub const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Descriptors that no shard or connection may take: the logs, the listeners, the metadata, and
 /// the admin listener's connections.
-pub const NODE_DESCRIPTORS: usize = 24 + MAX_ADMIN_CONNECTIONS;
+pub const NODE_DESCRIPTORS: usize = 28 + MAX_ADMIN_CONNECTIONS;
+
+/// A node with a peer port keeps this fraction of its descriptors from clients and files, for links.
+pub const PEER_DESCRIPTORS_DIVISOR: u64 = 8;
 
 /// With fewer, a shard would have no room for files and connections beside its own rings.
 pub const MIN_DESCRIPTORS_PER_SHARD: usize = 48;

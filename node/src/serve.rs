@@ -14,7 +14,7 @@ use crate::cli::ServeArguments;
 use crate::control::{self, MetadataLog};
 use crate::events::{Event, Events, Interruption};
 use crate::host::{self, DataDir, StopSignals};
-use crate::limits::STOP_LINGER;
+use crate::limits::{PEER_DESCRIPTORS_DIVISOR, STOP_LINGER};
 use crate::server::{Plan, Server};
 use crate::settings::{Address, AdminListen, Settings, warn_about_topics};
 
@@ -46,7 +46,8 @@ fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
     let peer_port = open_peer_port(settings, &advertised)?;
     let readiness = start_admin(&settings.admin_listen)?;
     let log = MetadataLog::open(data_dir.path(), settings)?;
-    let plan = Plan::new(settings, cores, limits.descriptors, data_dir.path())
+    let for_links = peer_port.as_ref().map_or(0, |_| limits.descriptors / PEER_DESCRIPTORS_DIVISOR);
+    let plan = Plan::new(settings, cores, limits.descriptors - for_links, data_dir.path())
         .map_err(|error| format!("cannot measure {}: {error}", data_dir.path().display()))?;
 
     let starting = control::start(settings, log, &advertised, peer_port, notifier.clone())

@@ -2,11 +2,11 @@
 //! machine says. Nothing here waits for a disk, a shard or a peer.
 
 use std::future::pending;
+use std::mem;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use corelog_coordination::control::{Control as Machine, Health, Output, Timings};
 use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime::uptime;
@@ -59,6 +59,7 @@ pub struct Progress {
     next_pulse: Duration,
     lease_until: Duration,
     is_handing_over: bool,
+    may_stop: bool,
     /// Since anything last happened.
     idle_ticks: u32,
 }
@@ -77,7 +78,7 @@ impl Driver {
             // With no peers, the machine has nothing to do once its last input has run its course.
             let is_asleep = self.is_alone && self.progress.idle_ticks >= LONE_TICKS;
             let deadline = self.machine.next_deadline().filter(|_| !is_asleep);
-            let idle_ticks = std::mem::take(&mut self.progress.idle_ticks);
+            let idle_ticks = mem::take(&mut self.progress.idle_ticks);
             select! {
                 biased;
                 Some((from, message)) = arrivals.next() => self.receive(from, message),
@@ -186,7 +187,7 @@ impl Driver {
                     self.announcer.image(&image);
                 }
                 self.publisher.set_image(image);
-                if !std::mem::replace(&mut self.progress.is_registered, true) {
+                if !mem::replace(&mut self.progress.is_registered, true) {
                     self.notifier.send(Event::Registered);
                 }
             }
@@ -201,7 +202,7 @@ impl Driver {
             Output::Answer { ticket, answer } => {
                 self.executor.on_answer(&self.machine, &self.writer, ticket, answer);
             }
-            Output::MayStop => self.publisher.push(Sequel::MayStop),
+            Output::MayStop => self.allow_stop(),
             Output::Refused(reason) => self.notifier.fail(reason),
         }
     }
@@ -209,17 +210,13 @@ impl Driver {
     fn follow(&mut self, step: Step, identity: &Identity) {
         match step {
             Step::Send { to, id, letter } if to.directory == identity.directory => {
-                self.execute_here(identity, id, letter);
+                self.executor.take(uptime(), &mut self.machine, identity.clone(), id, letter);
             }
             Step::Send { to, id, letter: request } => {
                 self.links.send(to.node, to.address, &ControlMessage::Forward { id, request });
             }
             Step::Answer(reply, outcome) => self.publisher.push(Sequel::Answer(reply, outcome)),
         }
-    }
-
-    fn execute_here(&mut self, identity: &Identity, id: u64, letter: Bytes) {
-        self.executor.take(uptime(), &mut self.machine, identity.clone(), id, letter);
     }
 
     fn check_health(&mut self, now: Duration) {
@@ -254,7 +251,12 @@ impl Driver {
         // With no lease the node leads nothing, and with no controller it has nobody to tell.
         if self.progress.is_handing_over && controller.is_none() && now >= self.progress.lease_until
         {
-            self.progress.lease_until = Duration::MAX;
+            self.allow_stop();
+        }
+    }
+
+    fn allow_stop(&mut self) {
+        if !mem::replace(&mut self.progress.may_stop, true) {
             self.publisher.push(Sequel::MayStop);
         }
     }

@@ -127,3 +127,58 @@ fn give_up(is_in_doubt: bool) -> Refusal {
         Refusal::new(NotController, message)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use corelog_wire::NodeId;
+    use corelog_wire::peer::Role;
+
+    use super::*;
+    use crate::control::request::encode;
+
+    fn forwarder() -> Forwarder {
+        let mut forwarder = Forwarder::new(Timings::default(), 0);
+        let (letter, asked_at) = (Bytes::new(), Duration::ZERO);
+        forwarder.add(Call { letter, asked_at, reply: oneshot::channel().0 });
+        forwarder
+    }
+
+    /// What it does at this time, with this node as the controller, and the log applied so far.
+    fn step(forwarder: &mut Forwarder, ms: u64, controller: Option<i32>, applied: u64) -> String {
+        let controller = controller.map(|id| {
+            let (node, directory) = (NodeId(id), DirectoryId(id as u64));
+            Member { node, directory, address: String::new(), role: Role::Voter }
+        });
+        let steps = forwarder.work(Duration::from_millis(ms), controller.as_ref(), applied);
+        String::from_iter(steps.into_iter().map(|step| match step {
+            Step::Send { to, .. } => format!("ask {}", to.node),
+            Step::Answer(_, outcome) => format!("{:?}", outcome.map_err(|refusal| refusal.error)),
+        }))
+    }
+
+    #[test]
+    fn a_request_follows_the_controller_and_its_answer_waits_for_the_log() {
+        let forwarder = &mut forwarder();
+        assert_eq!(step(forwarder, 0, Some(1), 0), "ask 1");
+        assert_eq!(step(forwarder, 600, Some(1), 0), "");
+        assert_eq!(step(forwarder, 700, Some(1), 0), "ask 1");
+        assert_eq!(step(forwarder, 701, Some(2), 0), "ask 2");
+        let response = encode(&Response { index: 9, answer: Ok(vec![7]) });
+        forwarder.on_response(Duration::ZERO, DirectoryId(2), 1, Some(response.into()));
+        assert_eq!(step(forwarder, 5_000, Some(3), 8), "");
+        assert_eq!(step(forwarder, 5_001, Some(3), 9), "Ok([7])");
+    }
+
+    #[test]
+    fn a_failure_says_whether_the_change_may_have_been_made() {
+        for (is_turned_away, failure) in [(true, "NotController"), (false, "RequestTimedOut")] {
+            let forwarder = &mut forwarder();
+            assert_eq!(step(forwarder, 0, Some(1), 0), "ask 1");
+            if is_turned_away {
+                forwarder.on_response(Duration::ZERO, DirectoryId(1), 1, None);
+            }
+            assert_eq!(step(forwarder, 3_499, None, 0), "");
+            assert_eq!(step(forwarder, 3_500, None, 0), format!("Err({failure})"));
+        }
+    }
+}

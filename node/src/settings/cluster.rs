@@ -58,7 +58,8 @@ impl Settings {
         Some(match (name, topic) {
             (_, Some(topic)) if topic.settings.contains_key(name) => return None,
             (MIN_IN_SYNC, Some(topic)) => {
-                topic.partitions.iter().map(|partition| partition.min_in_sync).max()?.to_string()
+                let minima = topic.partitions.iter().map(|partition| partition.min_in_sync);
+                defaults.min_in_sync.or(minima.max())?.to_string()
             }
             (MIN_IN_SYNC, None) => {
                 defaults.min_in_sync.map_or(by_size(DEFAULT_MIN_IN_SYNC), usize::from).to_string()

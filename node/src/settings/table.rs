@@ -381,9 +381,8 @@ pub static TABLE: &[Setting] = &[
         Int(1, INT),
         "1",
         Applied,
-        "The in-sync replicas that a produce with `acks=all` needs, or all of them if there are \
-         fewer. Unless this is set, it is 2 with three replicas or more. The controller's default \
-         holds for the whole cluster.",
+        "The in-sync replicas that a produce with `acks=all` needs. Unless this is set, it is 2 \
+         with three replicas or more. The controller's default holds for the whole cluster.",
     )
     .with_synonyms(&[Name::of("min.insync.replicas")]),
     topic(

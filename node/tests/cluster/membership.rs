@@ -96,6 +96,10 @@ fn a_request_outlasts_the_death_of_the_controller_and_fails_without_a_majority()
 fn a_lone_node_grows_into_a_cluster_and_then_will_not_run_alone() {
     let lone = Broker::start(Kind::Corelog, &[]);
     let topic = Connection::open(lone.address()).create_topic(1, &[]);
+    // So much metadata that the others get it as a snapshot, in several chunks.
+    let padding = [("leader.replication.throttled.replicas", &*["1:1"; 1000].join(","))];
+    let padded = (0..150).map(|_| creatable(&unique_name(), 1, &padding)).collect();
+    let last = Connection::open(lone.address()).call(&create_request(padded)).topics.remove(149);
     let empty = || Broker::new(Kind::Corelog, &[]);
     let mut cluster = Cluster::of(vec![lone, empty(), empty()]);
     cluster.append(&topic);
@@ -104,6 +108,7 @@ fn a_lone_node_grows_into_a_cluster_and_then_will_not_run_alone() {
     (1..=3).for_each(|id| cluster[id].enrol(id, &voters));
     cluster.start_all();
     assert_eq!(cluster.view(3).cluster_id, id);
+    assert_eq!(cluster.connect(3).describe(&last.name).error_code, 0);
     cluster.await_records(&topic, 1);
     let shared = cluster.create_on(&[&[1, 2, 3]], &[]);
     cluster.await_in_sync(&shared, 0, 3);

@@ -11,10 +11,14 @@ use corelog_wire::envelope::Unreadable;
 use crate::control::{self, MetadataError};
 use crate::host::{BLOCK_BYTES, BlockFile, identity};
 
+const REJOINS: &str = "A lone node does not start. One with other voters gets their metadata.";
+
 /// The image that a start would have, if it would have one.
 pub fn read(root: &Path, findings: &mut Vec<Finding>) -> Option<Image> {
     if let Err(error) = check_identity(root) {
-        findings.push(Finding::damage(error, "The node does not start until it is removed."));
+        let effect =
+            "A lone node does not start until it is removed. One with other voters rejoins.";
+        findings.push(Finding::damage(error, effect));
     }
     if !root.join(identity::FILE).exists() && !control::is_in(root) {
         // The first start was cut short.
@@ -27,7 +31,8 @@ pub fn read(root: &Path, findings: &mut Vec<Finding>) -> Option<Image> {
             Some(image)
         }
         Err(error) => {
-            findings.push(Finding::damage(at_file(root, error), NO_START));
+            let effect = if error.is_loss() { REJOINS } else { NO_START };
+            findings.push(Finding::damage(at_file(root, error), effect));
             None
         }
     }

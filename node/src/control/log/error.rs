@@ -55,7 +55,7 @@ pub enum MetadataError {
 
 impl MetadataError {
     /// Whether something that was synced is gone for good.
-    pub(super) fn is_loss(&self) -> bool {
+    pub fn is_loss(&self) -> bool {
         matches!(
             self,
             MetadataError::Damaged { .. }
