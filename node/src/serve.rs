@@ -66,8 +66,7 @@ fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
         settings.node_id
     );
     let metadata = (starting, image);
-    let server =
-        Server::open(settings, plan, data_dir, metadata, advertised, (&events, &notifier))?;
+    let server = Server::open(settings, plan, data_dir, metadata, (&events, &notifier))?;
 
     let signal = match events.wait_for(Event::Serving) {
         Ok(()) => {

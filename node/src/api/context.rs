@@ -9,33 +9,20 @@ use corelog_coordination::metadata::Image;
 use corelog_shard::runtime;
 
 use crate::control::Control;
-use crate::settings::{Address, Settings};
+use crate::settings::Settings;
 
 pub struct Context {
     pub settings: Arc<Settings>,
     pub control: Control,
-    pub advertised: Address,
     image: RefCell<Arc<Image>>,
     coming: RefCell<Option<Arc<Image>>>,
     lease: Arc<AtomicU64>,
 }
 
 impl Context {
-    pub fn new(
-        settings: Arc<Settings>,
-        control: Control,
-        advertised: Address,
-        image: Arc<Image>,
-    ) -> Context {
+    pub fn new(settings: Arc<Settings>, control: Control, image: Arc<Image>) -> Context {
         let lease = control.lease();
-        Context {
-            settings,
-            control,
-            advertised,
-            image: RefCell::new(image),
-            coming: RefCell::default(),
-            lease,
-        }
+        Context { settings, control, image: RefCell::new(image), coming: RefCell::default(), lease }
     }
 
     /// Zero while the node is cut off from the controller. Others may then lead in its place.

@@ -34,7 +34,7 @@ impl Node {
         let directory = tempfile::tempdir().unwrap();
         let settings = Arc::new(Settings::from_pairs(settings).unwrap());
         let (control, image, images) = start_lone(directory.path(), &settings);
-        let context = Context::new(settings, control, "node:7".parse().unwrap(), image);
+        let context = Context::new(settings, control, image);
         Node { context, images, _directory: directory }
     }
 

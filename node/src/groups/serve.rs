@@ -120,9 +120,11 @@ impl Serving<'_> {
         let timer = self.coordinator.next_deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
             Duration::from_millis(deadline_ms.saturating_sub(now_ms()).max(0) as u64)
         });
-        // A node that is cut off never hears that the term is over, and members wait for it.
-        let lease = (!self.unanswered.is_empty()).then(|| self.shard.context.lease_left());
-        let left = [timer, lease, self.commits.time_left()].into_iter().flatten().min();
+        // A node that is cut off never hears that the term is over, and must not keep anyone waiting.
+        let write = self.commits.time_left();
+        let is_awaited = write.is_some() || !self.unanswered.is_empty();
+        let lease = is_awaited.then(|| self.shard.context.lease_left());
+        let left = [timer, lease, write].into_iter().flatten().min();
         let has_work = async {
             let news = async { if takes_more { queue.news().await } else { pending().await } };
             match left {

@@ -29,7 +29,7 @@ use self::shards::Mailboxes;
 use crate::control::{Starting, Update};
 use crate::events::{Event, Events, Notifier};
 use crate::host::DataDir;
-use crate::settings::{Address, Settings};
+use crate::settings::Settings;
 
 pub struct Server {
     mailboxes: Mailboxes,
@@ -43,7 +43,6 @@ impl Server {
         plan: Plan,
         data_dir: DataDir,
         (starting, image): (Starting, Arc<Image>),
-        advertised: Address,
         (events, notifier): (&Events, &Notifier),
     ) -> Result<Server, Box<dyn Error>> {
         let (mailboxes, inboxes) = Mailboxes::new(plan.cores.len());
@@ -55,7 +54,6 @@ impl Server {
             settings: settings.clone(),
             plan,
             data_dir: data_dir.into(),
-            advertised,
             routes: router.routes(),
         });
 

@@ -22,7 +22,7 @@ use crate::groups::{self, Groups};
 use crate::host::DataDir;
 use crate::limits::{CHECKPOINT_READ_BYTES, RECOMPRESSED_BYTES};
 use crate::replication::{self, Links};
-use crate::settings::{Address, Settings};
+use crate::settings::Settings;
 
 pub struct Shard {
     pub id: ShardId,
@@ -53,7 +53,6 @@ pub(super) struct Launch {
     pub settings: Arc<Settings>,
     pub plan: Plan,
     pub data_dir: Arc<DataDir>,
-    pub advertised: Address,
     pub control: Control,
     pub mailboxes: Mailboxes,
     pub routes: Arc<Routes>,
@@ -97,12 +96,7 @@ impl Shard {
             id,
             replicas: replication::start(shard, &store, &launch.control, &settings, plan),
             links: Links::new(plan.peer_bytes),
-            context: Context::new(
-                settings,
-                launch.control.clone(),
-                launch.advertised.clone(),
-                image,
-            ),
+            context: Context::new(settings, launch.control.clone(), image),
             store,
             groups: Groups::default(),
             mailboxes: launch.mailboxes.clone(),
