@@ -8,7 +8,6 @@ use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime;
 use futures_lite::future::block_on;
 use futures_util::future::join_all;
-use tracing::warn;
 
 use super::routes::{Route, Routes};
 use super::shards::{Mailboxes, ShardId};
@@ -122,10 +121,8 @@ impl Router {
         self.mailboxes.send(ShardId(0), |shard| {
             let control = shard.context.control.clone();
             runtime::spawn(async move {
-                match join_all(removed).await.into_iter().collect() {
-                    Ok(()) => control.report(Report::Removed(new.iter().copied().collect())),
-                    Err(error) => warn!("files that are to go stay until the next start: {error}"),
-                }
+                join_all(removed).await;
+                control.report(Report::Removed(new.iter().copied().collect()));
             });
         });
     }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use corelog_coordination::metadata::{Image, Partition, Removal, Topic, TopicChange};
 use corelog_coordination::replica::{self, Replica};
 use corelog_wire::{PartitionId, TopicId};
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 
 use super::{Replicas, Slot, Turn};
-use crate::{AppendError, AppendRules, StorageError};
+use crate::{AppendError, AppendRules};
 
 impl Replicas {
     /// Follows a new image, whose new removals must have gone to [`Self::remove`] first. `owned`
@@ -60,7 +60,7 @@ impl Replicas {
     pub fn remove(
         self: &Rc<Self>,
         removals: &BTreeSet<Removal>,
-    ) -> impl Future<Output = Result<(), StorageError>> + use<> {
+    ) -> impl Future<Output = ()> + use<> {
         let mut by_topic = BTreeMap::<TopicId, Vec<i32>>::new();
         for slot in self.all_slots() {
             if removals.contains(&Removal::Topic(slot.id.topic)) {
@@ -75,9 +75,11 @@ impl Replicas {
         let deletions: Vec<_> = by_topic.into_iter().map(delete).collect();
         let (store, removal) = (self.store.clone(), self.store.remove(dropped));
         async move {
-            try_join_all(deletions).await?;
-            removal.await?;
-            if had_any { store.forget_removed().await } else { Ok(()) }
+            join_all(deletions).await;
+            removal.await;
+            if had_any {
+                store.forget_removed().await;
+            }
         }
     }
 

@@ -259,8 +259,7 @@ impl World {
         let old = clients.iter_mut().enumerate().filter(|(_, client)| is_old(client));
         for ((which, client), subject) in old.zip(self.new_topic(count)) {
             client.subject.is_deleted.set(true);
-            let removal = client.store.delete(topic, 0..count as i32);
-            self.executor.start(async move { drop(removal.await) });
+            self.executor.start(client.store.delete(topic, 0..count as i32));
             self.subjects.borrow_mut()[which] = subject.clone();
             client.store.create(subject.id);
             client.subject = subject;

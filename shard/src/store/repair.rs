@@ -185,7 +185,7 @@ impl Store {
         self.progress.notify_waiters();
     }
 
-    fn may_log(&self, error: &StorageError) -> bool {
+    pub(super) fn may_log(&self, error: &StorageError) -> bool {
         self.repairs.faults.allows(error.path(), self.volume.scheduler.now_ms())
     }
 

@@ -85,7 +85,7 @@ fn a_write_that_stays_without_space_holds_up_no_answer_and_no_deletion() {
     rig.disk.leave_free(Some(0));
     assert_eq!(rig.answer(sent), Err(AppendError::DiskFull));
     rig.assert_whole(B);
-    rig.executor.finish(rig.store(A).delete(A.topic, 0..2)).unwrap();
+    rig.executor.finish(rig.store(A).delete(A.topic, 0..2));
 }
 
 #[test]

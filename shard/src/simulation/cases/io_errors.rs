@@ -56,7 +56,7 @@ fn an_offline_partition_can_be_deleted() {
     let rig = with_a_broken();
     rig.pass(SECOND);
     assert!(rig.exists(&rig.paths.held(A)));
-    rig.executor.finish(rig.store(A).delete(A.topic, 0..2)).unwrap();
+    rig.executor.finish(rig.store(A).delete(A.topic, 0..2));
     rig.disk.broken_suffix.set(None);
     rig.pass(100 * SECOND);
     assert_eq!(rig.bounds(A), Err(ReadError::UnknownPartition));

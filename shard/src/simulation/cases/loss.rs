@@ -131,8 +131,8 @@ fn a_directory_that_vanishes_after_a_clean_stop_is_missed_but_a_removed_one_is_n
     let mut rig = killed(0);
     rig.start();
     let store = rig.store(B);
-    rig.executor.finish(store.remove(vec![B])).unwrap();
-    rig.executor.finish(async move { store.forget_removed().await }).unwrap();
+    rig.executor.finish(store.remove(vec![B]));
+    rig.executor.finish(async move { store.forget_removed().await });
     rig.stop();
     rig.disk.erase(&rig.paths.topics());
     rig.start();
