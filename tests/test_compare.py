@@ -8,6 +8,7 @@ import pytest
 from measure.ratios import AtLeast, Under, Verdict, by_round, judge_ratio, own_spread
 from measure.rounds import CORELOG, KAFKA, KAFKA_AGAIN, KAFKA_REUSING, KAFKA_SYNCED, Figure
 from measure.suite.disk import unevenness
+from measure.suite.failover import FAULTS
 from measure.suite.summary import HEADER, judge
 from measure.suite.trial import Goal
 from testbed.server import REPOSITORY
@@ -19,6 +20,7 @@ COST = Figure("s/GB", 0, min)
 def test_a_ratio_is_of_two_figures_from_one_round():
     assert by_round([2, 30, 8], [1, 10, 16]) == [2, 3, 0.5]
     assert by_round([2, 30], [1, 0]) == by_round([2, 30], []) == by_round([], [1]) == []
+    assert by_round([2, 30, 8], [1]) == []
 
 
 def test_the_spread_is_the_largest_factor_either_way():
@@ -109,3 +111,24 @@ def test_an_unknown_workload_is_refused_by_name(scratch):
     done, _ = compare(scratch, "bulky")
     assert done.returncode == 2
     assert "no workload 'bulky'" in done.stderr
+
+
+def test_a_quick_run_on_three_nodes_gives_rates_and_the_time_of_each_failover(scratch):
+    done, rows = compare(scratch, "replicated-bulk", "failover")
+    assert done.returncode == 0, done.stderr
+    fast, steady = (
+        json.loads(path.read_text())
+        for path in sorted((scratch / "out/replicated-bulk").glob("*round-1*.json"))
+    )
+    assert (fast["workload"]["replicas"], fast["pace"]) == ("3", None)
+    assert steady["workload"]["topic.min.insync.replicas"] == "2"
+    p99 = rows["replicated-bulk", "end-to-end p99, ms"]["corelog"]
+    assert p99 == f"{steady['end_to_end_latency']['p99_ms']:,.2f}"
+
+    results = sorted((scratch / "out/failover").glob("*round-1*.json"))
+    for fault, result in zip(FAULTS, results, strict=True):
+        outcome = json.loads(result.read_text())
+        seconds = outcome["failover"]["all_writable_ms"] / 1000
+        assert rows["failover", fault.writable.title]["corelog"] == f"{seconds:.2f}"
+        assert outcome["check"]["verified_records"] == outcome["check"]["acknowledged_records"]
+    assert [path.name for path in scratch.iterdir()] == ["out"]

@@ -22,7 +22,7 @@ NODES = 3
 KAFKA_CLUSTER_ID = "corelogMeasuredKafka0A"
 # A look at thousands of partitions takes CPU from the nodes.
 LOOK_PAUSE_SECONDS = 0.2
-# Twice corelog's session: by then a thawed cluster has held the election that it was going to.
+# Thawed voters elect a controller anew. Twice corelog's session, and more than Kafka's election.
 THAW_SECONDS = 1.5
 
 
@@ -35,7 +35,6 @@ class Trio:
     # Only for Kafka, which may use them while nothing is measured. Its compilers always run there:
     # among three nodes' threads on one CPU they would get too little time ever to finish.
     spare_cpus: Sequence[int] = ()
-    thaw_seconds: float = 0
     # The shapes of load that it has been warmed with.
     warmed: set[str] = field(default_factory=set)
     _is_frozen: bool = False
@@ -64,7 +63,7 @@ class Trio:
             for node in self.nodes.values():
                 node.thaw()
             self._is_frozen = False
-            time.sleep(self.thaw_seconds)
+            time.sleep(THAW_SECONDS)
             self.heal()
 
     def heal(self) -> None:
@@ -81,7 +80,7 @@ class Trio:
             if is_whole and all(it.is_in_sync for it in partitions):
                 if all(it.leader == it.replicas[0] for it in partitions):
                     return
-                with RawClient(self.nodes[1].address) as client:
+                with suppress(OSError), RawClient(self.nodes[1].address) as client:
                     client.elect_preferred_leaders()
             time.sleep(LOOK_PAUSE_SECONDS)
 
@@ -141,7 +140,7 @@ def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[
         nodes = {
             it.id: Broker(it.address, it.lives, it.data_dir, files, it.start) for it in cluster
         }
-        trio = Trio(nodes, lambda: cluster.controller().id, cpu, thaw_seconds=THAW_SECONDS)
+        trio = Trio(nodes, lambda: cluster.controller().id, cpu)
         trio.heal()
         yield trio
 
@@ -192,8 +191,12 @@ def kafka(
             nodes[number] = Broker(f"{HOST}:{port}", [], logs, files, partial(start, number))
             spawn(number)
         trio = Trio(nodes, partial(_kafka_controller, nodes), cpu, spare_cpus)
-        for node in nodes.values():
-            node.lives[-1].wait_for_line(brokers.KAFKA_READY, SLOW_SECONDS)
+        try:
+            for node in nodes.values():
+                node.lives[-1].wait_for_line(brokers.KAFKA_READY, SLOW_SECONDS)
+        except TimeoutError as timeout:
+            timeout.add_note(trio.log_tail())
+            raise
         with trio.unmeasured():
             trio.heal()
         yield trio

@@ -1,6 +1,7 @@
 //! The `corelog-bench` program against real brokers.
 
 mod bad_input;
+mod cluster;
 mod dishonest;
 mod faults;
 mod program;

@@ -7,6 +7,7 @@ use std::process::{Child, Command};
 use corelog_client::Client;
 use corelog_client::internals::IfMissing;
 use corelog_testbed::wait_until;
+use kafka_protocol::messages::MetadataResponse;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::Value;
@@ -38,6 +39,13 @@ impl Bench {
     pub fn run(address: &str, arguments: &str) -> Bench {
         let arguments = format!("run -b {address} --set warm_up=0 --json result.json {arguments}");
         Bench::start_with(&[], &arguments)
+    }
+
+    /// A run whose fault is this shell script.
+    pub fn fail_over(address: &str, arguments: &str, node: usize, script: &str) -> Bench {
+        let fault = format!("--warm-up 0 --fault sh<fault --fault-node {node}");
+        let arguments = format!("run -b {address} --json result.json {arguments} {fault}");
+        Bench::start_with(&[("fault", script.as_bytes())], &arguments)
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -102,10 +110,14 @@ pub fn number(result: &Value, path: &str) -> f64 {
 }
 
 pub fn topic_count(address: &str) -> usize {
+    metadata(address).topics.len()
+}
+
+pub fn metadata(address: &str) -> MetadataResponse {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let client = Client::connect(address).await.unwrap();
         let cluster = client.cluster();
-        cluster.metadata(None, IfMissing::Report, cluster.deadline()).await.unwrap().topics.len()
+        cluster.metadata(None, IfMissing::Report, cluster.deadline()).await.unwrap()
     })
 }

@@ -22,11 +22,6 @@ SETTINGS = {
     # Or its controller would take a thawed broker for a dead one, and move its leaders.
     KAFKA: {"broker.session.timeout.ms": DAY_MS},
 }
-CLUSTER_SETTINGS = {
-    CORELOG: SETTINGS[CORELOG],
-    # Or its thawed voters would hold an election.
-    KAFKA: {**SETTINGS[KAFKA], "controller.quorum.fetch.timeout.ms": DAY_MS},
-}
 # Left to the machine, of its memory and of its disk, whatever a run writes.
 SPARE_BYTES = 4 * GIB
 
@@ -55,7 +50,7 @@ class Arena(ExitStack):
 
     def frozen_cluster(self, column: str, stack: ExitStack) -> Trio:
         """The same for three nodes, which are frozen again when `stack` ends."""
-        starting = self.session.cluster(column, CLUSTER_SETTINGS[column])
+        starting = self.session.cluster(column, SETTINGS[column])
         if column != KAFKA:
             cluster = stack.enter_context(starting)
         elif self._kafka_cluster and self._kafka_cluster.is_running():

@@ -150,6 +150,9 @@ def _replicated(shape: str, trial: Trial) -> None:
     runs = _Replicated(trial, shape, clusters)
     if KAFKA in clusters and not trial.quick:
         runs.warm_kafka()
+    if CORELOG in clusters and not trial.quick:
+        # So that the first touch of its memory does not lower its peak.
+        runs.peak(CORELOG)
     peaks = {it: run_once(f"{trial.name}, sizing {it}", partial(runs.peak, it)) for it in clusters}
     shown = "; ".join(f"{column}: {peak[RECORD_RATE]:,.0f}" for column, peak in peaks.items())
     trial.note(f"The fixed rate is half of the lower peak in records/s. {shown}.")
