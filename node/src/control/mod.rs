@@ -22,5 +22,5 @@ pub use handle::Control;
 pub use ids::new_topic_id;
 pub use log::{MetadataError, MetadataLog, is_in, read_image};
 pub use publisher::Update;
-pub use request::{Forwarded, Intent};
+pub use request::Intent;
 pub use start::{Starting, start};
