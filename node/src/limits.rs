@@ -248,6 +248,9 @@ pub const FORWARD_TIMEOUT: Duration = Duration::from_secs(30);
 /// The commands whose repeats a controller knows as such. It is as many as may be open there.
 pub const REMEMBERED_REQUESTS: usize = corelog_coordination::limits::MAX_OPEN_COMMANDS;
 
+/// A response up to this size is kept for a repeat. If a larger one is lost, its request times out.
+pub const REMEMBERED_RESPONSE_BYTES: usize = 4 * KIB;
+
 /// A node with no peer port keeps its timers for this many heartbeats after an input, and then
 /// sleeps. Anything that needs no write is done within a few.
 pub const LONE_TICKS: u32 = 32;

@@ -142,7 +142,7 @@ fn has_spread(owner: &Shard, id: PartitionId, start: Offset) -> Result<bool, Res
     owner.replicas.check_leader(id, None)?;
     // A replica that is eligible, but not in sync, would bring the records back if it were elected.
     let has_eligible =
-        owner.context.image().partition(id).is_none_or(|known| !known.eligible.is_empty());
+        owner.context.newest_image().partition(id).is_none_or(|known| !known.eligible.is_empty());
     Ok(!has_eligible && owner.replicas.low_watermark(id) >= Some(start))
 }
 

@@ -11,7 +11,7 @@ use corelog_coordination::control::{Control as Machine, Health, Output, Timings}
 use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime::uptime;
 use corelog_wire::NodeId;
-use corelog_wire::peer::{ControlMessage, Identity};
+use corelog_wire::peer::{ControlMessage, Identity, QuorumMessage};
 use tokio::sync::{mpsc, watch};
 use tokio::{select, task, time};
 
@@ -40,6 +40,8 @@ pub struct Driver {
     pub timings: Timings,
     /// It has no peer port.
     pub is_alone: bool,
+    /// Its directory has lost its metadata. A cluster founded on it would hide that its topics exist.
+    pub is_rejoining: bool,
     pub writer: Writer,
     pub links: Links,
     pub executor: Executor,
@@ -144,6 +146,7 @@ impl Driver {
             ControlMessage::Forwarded { id, response } if is_own => {
                 self.forwarder.on_response(now, from.directory, id, response);
             }
+            message if self.is_rejoining && helps_to_found(&message) => {}
             message => self.machine.receive(now, from, message),
         }
     }
@@ -180,6 +183,7 @@ impl Driver {
         let tell = |news| self.publisher.push(Sequel::News(news));
         match output {
             Output::Persist { number, write } => self.writer.write(now, number, write),
+            Output::Send { message, .. } if self.is_rejoining && helps_to_found(&message) => {}
             Output::Send { to, address, message } => self.links.send(to, address, &message),
             Output::Image(image) => {
                 let image = Arc::new(image);
@@ -260,6 +264,10 @@ impl Driver {
             self.publisher.push(Sequel::MayStop);
         }
     }
+}
+
+fn helps_to_found(message: &ControlMessage) -> bool {
+    matches!(message, ControlMessage::Quorum(QuorumMessage::Empty { .. }))
 }
 
 async fn sleep_until(deadline: Option<Duration>) {

@@ -17,7 +17,7 @@ use tracing::error;
 
 use super::log::{MetadataError, Room, Writer};
 use super::request::{Job, Letter, Request, Response, TopicResults, Verdict, decode, encode};
-use crate::limits::REMEMBERED_REQUESTS;
+use crate::limits::{REMEMBERED_REQUESTS, REMEMBERED_RESPONSE_BYTES};
 use crate::settings::Settings;
 
 pub struct Executor {
@@ -26,10 +26,17 @@ pub struct Executor {
     /// Bounded by the machine's open commands.
     open: BTreeMap<Ticket, Open>,
     /// The latest requests that were taken on, and not turned away since.
-    taken: VecDeque<(Identity, u64)>,
+    taken: VecDeque<Taken>,
     replies: Vec<Reply>,
     /// Clients retry a refused command many times, and the log should say so once.
     last_failure: String,
+}
+
+struct Taken {
+    from: Identity,
+    id: u64,
+    /// For a repeat, since a link may have dropped it.
+    response: Option<Bytes>,
 }
 
 struct Open {
@@ -77,15 +84,18 @@ impl Executor {
         id: u64,
         letter: Bytes,
     ) {
-        if self.taken.iter().any(|(asker, taken)| (*taken, asker) == (id, &from)) {
-            return;
-        }
         // The address comes first, so it can be read even from another version's letter.
         let Ok(address) = decode(&letter) else { return };
+        if let Some(taken) = self.taken.iter().find(|it| (it.id, &it.from) == (id, &from)) {
+            if let response @ Some(_) = taken.response.clone() {
+                self.replies.push(Reply { to: from, address, id, response });
+            }
+            return;
+        }
         if self.taken.len() == REMEMBERED_REQUESTS {
             self.taken.pop_front();
         }
-        self.taken.push_back((from.clone(), id));
+        self.taken.push_back(Taken { from: from.clone(), id, response: None });
         self.submit(now, machine, Reply { to: from, address, id, response: None }, letter);
     }
 
@@ -163,11 +173,18 @@ impl Executor {
 
     fn answer(&mut self, machine: &Machine, mut reply: Reply, answer: Result<Vec<u8>, Refusal>) {
         let error = answer.as_ref().err().map(|refusal| refusal.error);
-        if matches!(error, Some(NotController | RequestTimedOut)) {
-            self.taken.retain(|(asker, id)| (*id, asker) != (reply.id, &reply.to));
-        }
         if error != Some(NotController) {
             reply.response = Some(encode(&Response { index: machine.applied(), answer }).into());
+        }
+        if let Some(at) =
+            self.taken.iter().position(|it| (it.id, &it.from) == (reply.id, &reply.to))
+        {
+            if matches!(error, Some(NotController | RequestTimedOut)) {
+                self.taken.remove(at);
+            } else {
+                let is_small = |response: &Bytes| response.len() <= REMEMBERED_RESPONSE_BYTES;
+                self.taken[at].response = reply.response.clone().filter(is_small);
+            }
         }
         self.replies.push(reply);
     }

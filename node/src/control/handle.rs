@@ -78,10 +78,23 @@ impl Control {
         results
     }
 
+    /// The names are looked up first, and the topics deleted by id. A request that is repeated
+    /// after an election would otherwise delete a topic that has taken the name since.
     pub async fn delete_topics(&self, topics: Vec<TopicRef>) -> TopicResults {
-        let count = topics.len();
-        let deleted = |topic: &Topic| info!(id = %topic.id, "deleted topic {}", topic.name);
-        self.for_topics(Order::Delete(DeleteTopics(topics)), Intent::Commit, count, deleted).await
+        let ask = async |topics: Vec<TopicRef>, intent| {
+            let deleted = |topic: &Topic| info!(id = %topic.id, "deleted topic {}", topic.name);
+            let count = topics.len();
+            self.for_topics(Order::Delete(DeleteTopics(topics)), intent, count, deleted).await
+        };
+        let mut results = ask(topics, Intent::ValidateOnly).await;
+        let ids = results.iter().flatten().map(|topic| TopicRef::Id(topic.id)).collect();
+        let outcomes = ask(ids, Intent::Commit).await;
+        for (found, outcome) in results.iter_mut().filter(|it| it.is_ok()).zip(outcomes) {
+            if !matches!(outcome, Err(Refusal { error: ResponseError::UnknownTopicId, .. })) {
+                *found = outcome;
+            }
+        }
+        results
     }
 
     pub async fn create_partitions(

@@ -70,6 +70,7 @@ pub fn start(
         machine,
         timings,
         is_alone,
+        is_rejoining: log.is_rejoining,
         writer: Writer::spawn(log, room.clone(), move |done| _ = inputs.send(Input::Log(done)))?,
         links,
         executor: Executor::new(settings.clone(), room),

@@ -124,13 +124,17 @@ impl Commits {
 
     /// Fails if the write that is under way is overdue. Nothing more may then be written.
     pub fn check_time(&mut self) -> Result<(), WriteError> {
-        match self.writing.take_if(|writing| writing.deadline <= Instant::now()) {
-            None => Ok(()),
-            Some(Writing { results, held, .. }) => {
-                self.ready.extend(held);
-                Err(WriteError::TimedOut(results))
-            }
+        if self.time_left().is_none_or(|left| !left.is_zero()) {
+            return Ok(());
         }
+        Err(WriteError::TimedOut(self.abandon_write().expect("it is under way")))
+    }
+
+    /// Returns what tells of the write's end. Only [`Self::refuse_held`] may follow.
+    pub fn abandon_write(&mut self) -> Option<oneshot::Receiver<AppendResults>> {
+        let Writing { results, held, .. } = self.writing.take()?;
+        self.ready.extend(held);
+        Some(results)
     }
 
     pub fn refuse_held(self, error: ResponseError) {

@@ -129,14 +129,15 @@ impl Life<'_> {
         let Life { shard, term, .. } = *self;
         term.goes_on(shard)?;
         match stop {
-            Stop::Unleased | Stop::Write(WriteError::Refused(NotLeader)) => {}
+            Stop::Unleased(None) | Stop::Write(WriteError::Refused(NotLeader)) => {}
+            // The batch may not be in the log yet, and a load would miss it.
+            Stop::Unleased(Some(results)) => drop(results.await),
             Stop::Write(WriteError::Refused(NotEnoughReplicas | NotEnoughReplicasAfterAppend)) => {
                 self.warn("too few of its replicas are in sync");
                 term.until(shard, Term::has_enough_in_sync).await?;
             }
             Stop::Write(WriteError::TimedOut(results)) => {
                 self.warn("a write takes too long to reach its replicas");
-                // The batch may not be in the log yet, and a load would miss it.
                 drop(results.await);
             }
             Stop::Write(WriteError::Refused(error)) => return Ok(Some(error)),

@@ -11,10 +11,11 @@ use std::time::Duration;
 
 use corelog_coordination::groups::{Coordinator, Effects, Ticket};
 use corelog_coordination::metadata::Image;
-use corelog_shard::AppendError;
 use corelog_shard::runtime::{self, now_ms};
+use corelog_shard::{AppendError, AppendResults};
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
+use tokio::sync::oneshot;
 
 use super::commits::{Commits, WriteError};
 use super::partition::Queue;
@@ -25,8 +26,8 @@ use crate::server::Shard;
 
 /// Why a coordinator was dropped.
 pub enum Stop {
-    /// The term is over, or its lease ran out.
-    Unleased,
+    /// The term is over, or its lease ran out. With the write that was under way.
+    Unleased(Option<oneshot::Receiver<AppendResults>>),
     Write(WriteError),
 }
 
@@ -92,7 +93,7 @@ impl Serving<'_> {
             false
         };
         if !leased.or(given_up).await {
-            return Err(Stop::Unleased);
+            return Err(Stop::Unleased(self.commits.abandon_write()));
         }
         self.commits.release();
         Ok(())

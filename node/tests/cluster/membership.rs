@@ -125,6 +125,23 @@ fn a_lone_node_grows_into_a_cluster_and_then_will_not_run_alone() {
 }
 
 #[test]
+fn a_node_that_lost_its_metadata_founds_no_new_cluster_over_its_topics() {
+    let mut lone = Broker::start(Kind::Corelog, &[]);
+    Connection::open(lone.address()).create_topic(1, &[]);
+    lone.stop();
+    fs::write(lone.data_dir().join("identity"), [0; 4096]).unwrap();
+    let mut cluster = Cluster::of(vec![lone, Broker::new(Kind::Corelog, &[])]);
+    let voters = cluster.voters.clone();
+    (1..=2).for_each(|id| cluster[id].enrol(id, &voters));
+    cluster[2].spawn();
+    await_line(&cluster[2], "listening for other nodes");
+    cluster[1].spawn();
+    await_line(&cluster[1], "helps to found none");
+    await_line(&cluster[1], "Waiting for these voters to answer: 2");
+    assert!(!cluster[2].log().contains("controller"), "{}", cluster[2].log());
+}
+
+#[test]
 fn strangers_are_turned_away_and_the_cluster_goes_on() {
     let cluster = Cluster::start(3, &[]);
     let mut foreign = Broker::start(Kind::Corelog, &["node.id=4"]);

@@ -34,7 +34,11 @@ const DIRECTORY: &str = "metadata";
 /// Where a log that could not be used is kept, until the next one takes its place.
 const SET_ASIDE: &str = "metadata.damaged";
 
-pub struct MetadataLog(Store);
+pub struct MetadataLog {
+    store: Store,
+    /// It has been in a cluster, and lost its log. It must not pass for a new directory.
+    pub(super) is_rejoining: bool,
+}
 
 impl MetadataLog {
     /// Returns once the directory's id, and all that the log holds, is synced.
@@ -64,18 +68,22 @@ impl MetadataLog {
                 others: others.join(","),
             });
         }
-        if !has_others && stored.charter.is_none() && data_dir.join(SET_ASIDE).exists() {
+        let is_rejoining = stored.charter.is_none() && data_dir.join(SET_ASIDE).exists();
+        if is_rejoining && !has_others {
             return Err(MetadataError::Rejoining(data_dir.to_owned()));
         }
-        Ok(MetadataLog(store))
+        if is_rejoining {
+            warn!("while {SET_ASIDE} exists, this node joins a cluster but helps to found none");
+        }
+        Ok(MetadataLog { store, is_rejoining })
     }
 
     pub fn directory_id(&self) -> DirectoryId {
-        self.0.owner().directory_id
+        self.store.owner().directory_id
     }
 
     pub(super) fn stored(&self) -> Stored {
-        self.0.stored().clone()
+        self.store.stored().clone()
     }
 }
 

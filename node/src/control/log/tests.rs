@@ -40,7 +40,8 @@ impl Disk {
     }
 
     fn open_with(&self, settings: &[(&str, &str)]) -> Result<Store, MetadataError> {
-        MetadataLog::open(self.0.path(), &Settings::from_pairs(settings).unwrap()).map(|log| log.0)
+        MetadataLog::open(self.0.path(), &Settings::from_pairs(settings).unwrap())
+            .map(|log| log.store)
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -297,7 +298,9 @@ fn after_a_failed_write_nothing_counts_as_durable() {
     let mut store = disk.open().unwrap();
     store.break_writes();
     let report = move |done| report.send(done).unwrap();
-    let mut writer = Writer::spawn(MetadataLog(store), Default::default(), report).unwrap();
+    let mut writer =
+        Writer::spawn(MetadataLog { store, is_rejoining: false }, Default::default(), report)
+            .unwrap();
     (1..=2).for_each(|number| writer.write(Duration::ZERO, number, vote(number)));
     writer.close();
     assert!(matches!(Vec::from_iter(reports)[..], [Done::Failed(MetadataError::Io { .. })]));

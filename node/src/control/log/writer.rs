@@ -36,7 +36,7 @@ pub enum Done {
 
 impl Writer {
     pub fn spawn(
-        MetadataLog(store): MetadataLog,
+        MetadataLog { store, .. }: MetadataLog,
         room: Arc<Room>,
         report: impl Fn(Done) + Send + 'static,
     ) -> io::Result<Writer> {
