@@ -177,14 +177,17 @@ impl Replicas {
         if self.store.is_lost(slot.id) {
             // The controller raises the leader epoch for a loss too.
             slot.resigned_in.set(slot.resigned_in.get().max(was_open.then_some(epoch)));
-            return self.on_loss(slot, is_sole);
+            // A replica that is being added has only what this one gave it.
+            let is_new = |node| partition.adding.contains(node) && !partition.is_complete_on(*node);
+            let is_only_copy = partition.replicas.iter().all(|node| *node == me || is_new(node));
+            return self.on_loss(slot, is_only_copy);
         }
         let could_serve =
             |&node: &_| node != me && partition.is_complete_on(node) && image.is_active(node);
-        let is_in_the_way =
-            partition.in_sync.contains(&me) && partition.replicas.iter().any(could_serve);
+        // One that is out of sync holds nobody up, and a new epoch would only disturb the leader.
         if !is_sole
-            && (was_open || is_in_the_way)
+            && partition.in_sync.contains(&me)
+            && (was_open || partition.replicas.iter().any(could_serve))
             && slot.resigned_in.replace(Some(epoch)) < Some(epoch)
         {
             self.resignations.borrow_mut().push((slot.id, epoch));

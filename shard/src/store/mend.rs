@@ -1,6 +1,7 @@
 //! Mends a damaged segment: writes a new one from its good stretches and from other replicas'
 //! copies of the bad ones, and swaps it in by one checkpoint. One stretch is in memory at a time.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -68,7 +69,9 @@ impl Store {
     ) -> Result<(), Unmended> {
         // A partition that comes back from being offline finds its damage again.
         let Ok(shared) = self.readable(id) else { return Ok(()) };
-        let (all, mut result): (Vec<_>, _) = (shared.borrow().damage().collect(), Ok(()));
+        let (mut all, mut result): (Vec<_>, _) = (shared.borrow().damage().collect(), Ok(()));
+        // The newest first, so that a tombstone is back before the records that it deletes can be.
+        all.sort_by_key(|damage| Reverse(damage.segment.base));
         for damage in all {
             let mended = self.mend_segment(&shared, damage, sources).await;
             // What is not committed is the more pressing: followers cannot get past it.

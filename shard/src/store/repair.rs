@@ -130,9 +130,15 @@ impl Store {
 
     async fn load_again(&self, old: &PartitionRef) {
         let id = old.borrow().id;
-        let loaded =
-            recovery::load(&self.volume, id).await.and_then(|new| self.check_reloaded(old, new));
-        match loaded {
+        let loaded = async {
+            let checked = self.check_reloaded(old, recovery::load(&self.volume, id).await?);
+            // A start would take the log as it is, and report no loss.
+            if checked.is_err() && self.config.has_peers {
+                roster::mark_lost(&self.volume, vec![id]).await?;
+            }
+            checked
+        };
+        match loaded.await {
             _ if old.borrow().health == Health::Deleted => {}
             Ok(recovered) => {
                 let new = self.insert(id, recovered);

@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tracing::error;
 
 use super::partition::{Partition, Queued};
-use super::{AppendError, Placement, Read, Store, Transfer};
+use super::{AppendError, PartitionRef, Placement, Read, Store, Transfer};
 use crate::Scheduler;
 use crate::log::tail::{self, Oversize};
 
@@ -127,12 +127,16 @@ impl Store {
     }
 
     /// Lets the partition be listed again, and says whether it has refused anything meanwhile.
-    pub(crate) fn take_change(&self, id: PartitionId) -> bool {
-        self.partition(id).is_some_and(|partition| {
-            let following = &mut partition.borrow_mut().following;
-            following.is_listed = false;
-            mem::take(&mut following.has_refused)
-        })
+    pub(crate) fn take_change(self: &Rc<Self>, id: PartitionId) -> bool {
+        let Some(shared) = self.partition(id) else { return false };
+        let has_refused = shared.borrow().following.has_refused;
+        if has_refused {
+            // They may lie beyond the hole.
+            self.refuse_queued(&shared, |placement| matches!(placement, Placement::AsGiven));
+        }
+        let following = &mut shared.borrow_mut().following;
+        (following.is_listed, following.has_refused) = (false, false);
+        has_refused
     }
 
     pub(crate) fn follow_progress(&self, id: PartitionId, is_wanted: bool) {
@@ -170,15 +174,17 @@ impl Store {
     pub(crate) fn fail_produces(self: &Rc<Self>, id: PartitionId) {
         self.fail_unreplicated(id, AppendError::NotLeader);
         let Some(shared) = self.partition(id) else { return };
-        let mut partition = shared.borrow_mut();
-        for waiter in partition.awaiting_sync.drain(..) {
+        for waiter in shared.borrow_mut().awaiting_sync.drain(..) {
             waiter.ticket.answer(Err(AppendError::NotLeader));
         }
+        self.refuse_queued(&shared, |placement| matches!(placement, Placement::Next(_)));
+    }
+
+    fn refuse_queued(self: &Rc<Self>, shared: &PartitionRef, is_void: fn(Placement) -> bool) {
+        let mut partition = shared.borrow_mut();
         for queued in mem::take(&mut partition.queue) {
             match queued {
-                Queued::Append(append, ticket)
-                    if matches!(append.placement, Placement::Next(_)) =>
-                {
+                Queued::Append(append, ticket) if is_void(append.placement) => {
                     ticket.answer(Err(AppendError::NotLeader));
                     partition.note_change();
                 }
@@ -186,7 +192,7 @@ impl Store {
             }
         }
         drop(partition);
-        self.advance(&shared);
+        self.advance(shared);
     }
 
     /// The batches from the first that ends after `offset`, and that one even if it is too large.

@@ -131,7 +131,7 @@ impl Store {
                 let mut log = old.clone();
                 // The records below the cut may be committed, so they cannot just go as well.
                 let give_up = |cause: &StorageError| {
-                    if cause.is_damage() && self.config.has_peers {
+                    if (cause.is_damage() || cause.is_bad_block()) && self.config.has_peers {
                         shared.borrow_mut().bad_from = Some(offset);
                     }
                 };

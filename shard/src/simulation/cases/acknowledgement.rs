@@ -5,9 +5,12 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corelog_wire::Offset;
+use corelog_wire::batch::{Batch, BatchBuilder};
+use corelog_wire::compression::Compression;
+use tokio::sync::oneshot;
 
 use super::rig::{A, Rig, SECOND, SMALL};
-use crate::{Ack, AppendError, Watch};
+use crate::{Ack, Append, AppendError, Placement, Watch};
 
 #[derive(Default)]
 struct Wakes(AtomicUsize);
@@ -75,6 +78,32 @@ fn a_truncation_refuses_the_unreplicated_appends_that_it_cuts() {
     rig.store(A).set_replicated(A, Some(Offset(1)));
     assert_eq!(rig.answer(kept), Ok(Offset(0)));
     rig.assert_whole(A);
+}
+
+#[test]
+fn a_follower_takes_nothing_that_waited_behind_a_refused_batch() {
+    // Every batch but the first waits for a roll.
+    let rig = Rig::with(0, |rig| rig.rules.segment_bytes = 100);
+    let store = rig.store(A);
+    store.follow_progress(A, true);
+    let copy = |offset| {
+        let mut builder = BatchBuilder::new(Compression::None);
+        builder.push(0, None, Some(b"value"), &[]);
+        let mut batch = Batch::parse(builder.finish()).unwrap();
+        batch.header.base_offset = Offset(offset);
+        let (placement, ack, rules) = (Placement::AsGiven, Ack::Synced, rig.rules);
+        let append = Append { partition: A, batch, placement, ack, rules };
+        store.append(vec![append], oneshot::channel().0);
+    };
+    copy(0);
+    store.refuse_copies(A, &"the batch at offset 1 is damaged");
+    copy(2);
+    assert!(store.take_change(A));
+    rig.pass(SECOND);
+    assert_eq!(rig.bounds(A).unwrap().log_end, Offset(1));
+    copy(1);
+    rig.pass(SECOND);
+    assert_eq!(rig.bounds(A).unwrap().durable_end, Offset(2));
 }
 
 #[test]
