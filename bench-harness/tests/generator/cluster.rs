@@ -32,9 +32,9 @@ fn the_other_brokers_get_their_records_while_one_is_frozen_or_down() {
     benches.iter().for_each(|bench| bench.await_progress("records/s"));
     let frozen_ms = jiff::Timestamp::now().as_millisecond() as f64;
     nodes[victim - 1].freeze();
-    sleep(Duration::from_millis(1500));
+    sleep(Duration::from_millis(2400));
     nodes[victim - 1].kill();
-    sleep(Duration::from_millis(1700));
+    sleep(Duration::from_millis(800));
     nodes[victim - 1].start_again();
     for bench in &mut benches {
         let result = bench.passes();
