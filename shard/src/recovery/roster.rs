@@ -101,10 +101,12 @@ pub(crate) async fn mark_lost(
         .map(Ok)
         .try_for_each_concurrent(CONCURRENT_RECOVERIES, async |id| {
             volume.change(&volume.aside(id), Change::CreateDirectory).await?;
-            volume.change(&volume.loss_mark(id), Change::CreateFile).await
+            volume.change(&volume.loss_mark(id), Change::CreateFile).await?;
+            volume.change(&volume.aside(id), Change::SyncDirectory).await
         })
         .await?;
-    volume.change(volume.root(), Change::SyncAll).await
+    volume.change(&volume.lost(), Change::SyncDirectory).await?;
+    volume.change(volume.root(), Change::SyncDirectory).await
 }
 
 /// Gives up a journal that is damaged or missing. Which partitions it served is not known, so all
