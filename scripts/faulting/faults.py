@@ -25,12 +25,12 @@ class Faults:
         self, cluster: Cluster, network: Network, session_seconds: float, say: Callable[[str], None]
     ) -> None:
         self.chance = random.Random()
-        self.refused_starts = 0
         self._cluster = cluster
         self._network = network
         self._session_seconds = session_seconds
         self._say = say
         self._damaged: Member | None = None
+        self._has_destroyed = False
 
     def strike(self, kind: str) -> None:
         """The controller is the victim more often than the others."""
@@ -43,22 +43,22 @@ class Faults:
         KINDS[kind](self, node)
 
     def heal(self) -> None:
-        """Returns once `log verify` finds the last damage gone, for which the node is stopped."""
-        if not (node := self._damaged):
-            return
+        """Returns once the last damage is gone. A damaged node is stopped for `log verify`."""
         found = None
         try:
-            for tries, _ in enumerate(attempts(f"node {node.id} to heal")):
-                self._cluster.wait_until_in_sync()
-                self._cluster.wait_until_all_vote()
+            for tries, _ in enumerate(attempts("the damage to heal")):
+                if self._has_destroyed:
+                    self._cluster.wait_until_in_sync()
+                    self._cluster.wait_until_all_vote()
+                if not (node := self._damaged):
+                    return
                 time.sleep(tries)
                 node.stop()
-                if not (found := stored.damage(self._cluster.binary, node.data_dir)):
-                    self._damaged = None
-                self._start()
-                if not found:
-                    return
-                self._say(f"node {node.id} has not healed yet: {found.splitlines()[0]}")
+                if found := stored.damage(self._cluster.binary, node.data_dir):
+                    self._say(f"node {node.id} has not healed yet: {found.splitlines()[0]}")
+                else:
+                    self._damaged, self._has_destroyed = None, False
+                node.start()
         except TimeoutError as timeout:
             timeout.add_note(found or "")
             raise
@@ -69,31 +69,13 @@ class Faults:
     def _last(self) -> None:
         time.sleep(self.chance.uniform(0, LONGEST_SESSIONS * self._session_seconds))
 
-    def _start(self) -> None:
-        """Starts the nodes that are down. One that refuses its damaged files is emptied."""
-        down = [node for node in self._cluster if not node.is_running]
-        for node in down:
-            node.spawn()
-        for node in down:
-            try:
-                node.wait_until_ready()
-            except RuntimeError:
-                last_words = node.process.log().splitlines()[-1]
-                is_refusal = node.process.wait() == 1 and str(node.data_dir) in last_words
-                if node is not self._damaged or not is_refusal:
-                    raise
-                self._say(f"node {node.id} does not start, and is emptied: {last_words}")
-                self.refused_starts += 1
-                shutil.rmtree(node.data_dir)
-                node.start()
-
     def _down(self, end: Callable[[], None], node: Member) -> None:
         end()
         self._last()
         # Two nodes swap their shard counts at their next starts.
         other = self.chance.choice(list(self._cluster))
         node.cores, other.cores = other.cores, node.cores
-        self._start()
+        self._cluster.start()
 
     def kill(self, node: Member) -> None:
         self._down(node.kill, node)
@@ -135,22 +117,19 @@ class Faults:
         self._say(f"without {cuts}")
         self._cut(cuts)
 
-    def _destroy(
-        self, node: Member, end: Callable[[], None] | None, harm: Callable[[], None]
-    ) -> None:
+    def _destroy(self, end: Callable[[], None] | None, harm: Callable[[], None]) -> None:
         self.heal()
-        self._cluster.wait_until_all_vote()
         self._cluster.check_running()
-        self._damaged = node
+        self._has_destroyed = True
         if end:
             end()
         harm()
-        self._start()
+        self._cluster.start()
 
     def wipe(self, node: Member) -> None:
         end = self.chance.choice([node.kill, self._cluster.kill])
         self._say(f"after {end.__qualname__}")
-        self._destroy(node, end, partial(shutil.rmtree, node.data_dir))
+        self._destroy(end, partial(shutil.rmtree, node.data_dir))
 
     def flip(self, node: Member) -> None:
         is_spliced = node.settings["fetch.splice.enable"] == "true"
@@ -168,7 +147,8 @@ class Faults:
             return None
 
         when = f"after {end.__qualname__}" if end else "while it runs"
-        self._destroy(node, end, lambda: self._say(f"{wait_for('a file', attempt)}, {when}"))
+        self._destroy(end, lambda: self._say(f"{wait_for('a file', attempt)}, {when}"))
+        self._damaged = node
 
 
 KINDS: dict[str, Callable[[Faults, Member], None]] = {

@@ -160,7 +160,6 @@ def run(arguments: argparse.Namespace, directory: Path) -> list[str]:
             load.wait_for_writes()
             load.wait_for_all()
             inject(arguments, cluster, faults, load)
-        say(f"damaged nodes that did not start, and were emptied: {faults.refused_starts}")
         return list(judge(cluster, load, used, arguments.faults))
 
 
