@@ -58,6 +58,9 @@ pub(crate) const PRODUCER_BATCHES: usize = 5;
 /// Producers remembered per partition. Every checkpoint stores them all.
 pub(crate) const PARTITION_PRODUCERS: usize = 8192;
 
+/// Producers of which a partition remembers, in memory, the last batch that it turned away.
+pub(crate) const TURNED_AWAY_PRODUCERS: usize = 1024;
+
 /// Compaction gives a batch with more bytes, before or after decompression, to another thread.
 /// gzip takes about 2 ms to compress this much.
 pub(crate) const INLINE_BATCH_BYTES: usize = if cfg!(test) { 2 << 10 } else { 128 << 10 };

@@ -2,6 +2,7 @@
 
 mod failover;
 mod groups;
+mod idempotence;
 mod in_sync;
 mod log_start;
 mod membership;

@@ -94,6 +94,11 @@ impl Producers {
         Ok(None)
     }
 
+    /// Whether the producer is known, and the batch is its next or a retry.
+    pub fn follows_on(&self, batch: &BatchHeader, log_end: Offset) -> bool {
+        self.0.contains_key(&batch.producer_id) && self.check(batch, log_end).is_ok()
+    }
+
     pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
         if batch.producer_id.0 < 0 {
             return;

@@ -157,7 +157,10 @@ impl Store {
         for (slot, append) in appends.into_iter().enumerate() {
             let ticket = Ticket { answers: answers.clone(), slot };
             if let Err(error) = check(&append) {
-                ticket.answer(Err(error));
+                match self.partition(append.partition) {
+                    Some(shared) => shared.borrow_mut().turn_away(&append, ticket, error),
+                    None => ticket.answer(Err(error)),
+                }
                 continue;
             }
             let Some(shared) = self.partition(append.partition) else {
@@ -170,7 +173,7 @@ impl Store {
             let mut partition = shared.borrow_mut();
             if let Some(error) = partition.refusal().or(no_space) {
                 partition.note_refusal();
-                ticket.answer(Err(error));
+                partition.turn_away(&append, ticket, error);
                 continue;
             }
             if partition.pending_bytes() == 0 {
@@ -231,6 +234,14 @@ impl Store {
 }
 
 impl Partition {
+    /// Refuses an append for a reason that may pass.
+    pub(super) fn turn_away(&mut self, append: &Append, ticket: Ticket, error: AppendError) {
+        if matches!(append.placement, Placement::Next(_)) {
+            self.turned_away.note(&append.batch.header, error);
+        }
+        ticket.answer(Err(error));
+    }
+
     fn must_roll_for(&self, append: &Append, now_ms: i64) -> bool {
         let (size, rules) = (self.log.end().position, &append.rules);
         size > 0
@@ -278,6 +289,7 @@ impl Partition {
         let (header, log_start, log_end) =
             (&mut batch.header, self.log.start(), self.log.end().offset);
         if let Placement::Next(epoch) = placement {
+            self.turned_away.check(header, || self.log.producers.follows_on(header, log_end))?;
             if let Some(original) = self.log.producers.check(header, log_end)? {
                 let (base_offset, max_timestamp) = (original.base_offset, original.max_timestamp);
                 return Ok((

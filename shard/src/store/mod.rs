@@ -21,6 +21,7 @@ mod scrub;
 mod search;
 mod space;
 mod throttle;
+mod turned_away;
 mod write_back;
 
 use std::cell::{Cell, RefCell};

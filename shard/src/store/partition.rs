@@ -15,6 +15,7 @@ use super::cache::Span;
 use super::damage::Damage;
 use super::replica::Following;
 use super::reshape::Reshape;
+use super::turned_away::TurnedAway;
 use crate::journal::Cursor;
 use crate::log::files::OnDisk;
 use crate::log::lease::Lease;
@@ -64,6 +65,7 @@ pub(super) struct Partition {
     /// How far the other replicas have come, if there are any.
     pub replicated: Option<Offset>,
     pub following: Following,
+    pub turned_away: TurnedAway,
     pub queue: VecDeque<Queued>,
     pub awaiting_sync: VecDeque<Waiter>,
     pub awaiting_replicas: VecDeque<Waiter>,
@@ -113,6 +115,7 @@ impl Partition {
             log,
             replicated: None,
             following,
+            turned_away: TurnedAway::default(),
             queue: VecDeque::new(),
             awaiting_sync: VecDeque::new(),
             awaiting_replicas: VecDeque::new(),

@@ -185,7 +185,7 @@ impl Store {
         for queued in mem::take(&mut partition.queue) {
             match queued {
                 Queued::Append(append, ticket) if is_void(append.placement) => {
-                    ticket.answer(Err(AppendError::NotLeader));
+                    partition.turn_away(&append, ticket, AppendError::NotLeader);
                     partition.note_change();
                 }
                 other => partition.queue.push_back(other),

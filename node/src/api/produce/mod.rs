@@ -144,11 +144,8 @@ impl Intake<'_> {
             return Err(ResponseError::InvalidTopicException.into());
         }
         let partition = &route.topic.partitions[data.index as usize];
-        // The owner has the last word. This spares the work on a batch that it would refuse.
-        if partition.leader != Some(self.shard.context.settings.node_id) {
-            return Err(ResponseError::NotLeaderOrFollower.into());
-        }
-        // The owner knows only a minimum that has been lowered to the number of replicas.
+        // The owner knows only a minimum that has been lowered to the number of replicas. Whether
+        // this node leads is left to it, since it must see each batch that is turned away for that.
         if ack == Ack::Replicated && partition.replicas.len() < settings.min_insync_replicas {
             return Err(ResponseError::NotEnoughReplicas.into());
         }
