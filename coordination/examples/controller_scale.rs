@@ -96,6 +96,7 @@ fn place(meter: &mut Meter) {
             replaces: None,
             client_address: format!("node{node}:9092"),
             peer_address: format!("node{node}:9093"),
+            session: Default::default(),
             rack: Some(format!("rack{}", node % RACKS)),
             lost: Vec::new(),
         };

@@ -74,6 +74,7 @@ fn replicating_allocates_nothing() {
         incarnation: 0,
         client_address: String::new(),
         peer_address: String::new(),
+        session: Default::default(),
         rack: None,
         state: NodeState::Active,
         draining: false,

@@ -31,7 +31,7 @@ pub struct Config {
     pub internal_replicas: usize,
 }
 
-/// All nodes of a cluster must have the same `lease` and `session`.
+/// Nodes may differ in them: each is fenced by the longer of its own session and the controller's.
 #[derive(Clone, Copy, Debug)]
 pub struct Timings {
     /// Between a node's heartbeats, and between the controller's pings.

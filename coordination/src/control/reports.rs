@@ -107,6 +107,7 @@ impl Reports {
             client_address: config.client_address.clone(),
             peer_address: config.peer_address.clone(),
             rack: config.rack.clone(),
+            session: config.timings.session,
             lost: config.lost.clone(),
         }))
     }

@@ -81,7 +81,10 @@ impl Sessions {
         self.by_node.retain(|id, _| context.image.node(*id).is_some());
         let (floor, timeout) = (self.floor, context.config.timings.session);
         let unfenced = context.image.nodes().filter(|node| node.state != NodeState::Fenced);
-        let expired = unfenced.filter(|it| confirmed >= self.of(it).heard_at.max(floor) + timeout);
+        let expired = unfenced.filter(|node| {
+            let silence = confirmed.saturating_sub(self.of(node).heard_at.max(floor));
+            silence >= timeout.max(node.session)
+        });
         expired.map(|node| (node.id, node.epoch)).collect()
     }
 

@@ -52,6 +52,7 @@ impl Command for RegisterNode {
             incarnation: new.incarnation,
             client_address: new.client_address,
             peer_address: new.peer_address,
+            session: new.session,
             rack: new.rack,
             state: NodeState::Fenced,
             draining: known.is_some_and(|node| node.draining),

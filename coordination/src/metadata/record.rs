@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use corelog_wire::{
     DirectoryId, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch, PartitionId, ProducerId, TopicId,
@@ -130,6 +131,8 @@ pub struct Node {
     pub client_address: String,
     pub peer_address: String,
     pub rack: Option<String>,
+    /// It is fenced no sooner than after this much silence, whatever the controller's own setting.
+    pub session: Duration,
     pub state: NodeState,
     /// It is being decommissioned, and gets no new replicas. This outlasts its restarts.
     pub draining: bool,

@@ -87,7 +87,7 @@ pub static TABLE: &[Setting] = &[
         Int(70, 10 * MINUTE_MS),
         "700",
         "A node that is silent for this long is fenced. Heartbeats, leases and elections scale \
-         with it. It must be the same on every node.",
+         with it. Give every node the same.",
     ),
     node(
         "replica.lag.time.max.ms",

@@ -1,5 +1,7 @@
 //! What a node asks of the controller: to be registered, and to change in-sync sets.
 
+use std::time::Duration;
+
 use crate::{DirectoryId, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch, PartitionId};
 
 /// Who is at the other end of a link.
@@ -23,6 +25,8 @@ pub struct Registration {
     pub client_address: String,
     pub peer_address: String,
     pub rack: Option<String>,
+    /// How long its silence must last before every lease of its has run out.
+    pub session: Duration,
     /// The partitions of which the node may have lost synced records.
     pub lost: Vec<PartitionId>,
 }

@@ -35,6 +35,20 @@ fn a_late_lease_lasts_no_longer() {
 }
 
 #[test]
+fn a_node_with_a_longer_session_than_the_controller_s_is_fenced_by_its_own() {
+    let mut network = Network::of_three(1);
+    let (controller, node, _) = network.roles();
+    let timings = &mut network.host(node).config.timings;
+    (timings.lease, timings.session) = (3 * timings.lease, 3 * timings.session);
+    network.restart(node);
+    network.settle();
+    network.isolate(node);
+    network.run(1_500);
+    assert!(network.image(controller).is_active(NodeId(node)));
+    until_fenced(&mut network, controller, node);
+}
+
+#[test]
 fn a_deposed_controller_grants_no_lease() {
     needs(Guard::LeaseAfterConfirmation, || {
         let mut network = Network::of_three(1);

@@ -112,6 +112,7 @@ impl Cluster {
             replaces: known.map(|node| node.epoch),
             client_address: format!("node{node}:9092"),
             peer_address: format!("node{node}:9093"),
+            session: Default::default(),
             rack: known.and_then(|node| node.rack.clone()),
             lost: Vec::new(),
         }

@@ -108,6 +108,7 @@ impl Rig {
             incarnation: 0,
             client_address: String::new(),
             peer_address: String::new(),
+            session: Default::default(),
             rack: None,
             state: NodeState::Active,
             draining: false,

@@ -117,6 +117,7 @@ impl Survey {
             incarnation: 0,
             client_address: String::new(),
             peer_address: String::new(),
+            session: Default::default(),
             rack: known.and_then(|node| node.info.rack.clone()),
             state: if is_running { NodeState::Active } else { NodeState::Fenced },
             draining: known.is_none_or(|node| node.cordoned),

@@ -32,7 +32,7 @@ tables! {
 
     Heartbeat, HeartbeatArgs { node_epoch, sent, applied, stopping };
     Registration, RegistrationArgs {
-        node, directory, incarnation, replaces, client_address, peer_address, rack, lost
+        node, directory, incarnation, replaces, client_address, peer_address, rack, lost, session
     };
     InSyncChange, InSyncChangeArgs { partition, leader_epoch, partition_epoch, in_sync };
     InSyncRefused, InSyncRefusedArgs { change, reason };

@@ -5490,6 +5490,7 @@ impl<'a> Registration<'a> {
   pub const VT_PEER_ADDRESS: ::flatbuffers::VOffsetT = 14;
   pub const VT_RACK: ::flatbuffers::VOffsetT = 16;
   pub const VT_LOST: ::flatbuffers::VOffsetT = 18;
+  pub const VT_SESSION: ::flatbuffers::VOffsetT = 20;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -5501,6 +5502,7 @@ impl<'a> Registration<'a> {
     args: &'args RegistrationArgs<'args>
   ) -> ::flatbuffers::WIPOffset<Registration<'bldr>> {
     let mut builder = RegistrationBuilder::new(_fbb);
+    builder.add_session(args.session);
     if let Some(x) = args.replaces { builder.add_replaces(x); }
     builder.add_incarnation(args.incarnation);
     builder.add_directory(args.directory);
@@ -5569,6 +5571,13 @@ impl<'a> Registration<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, PartitionId>>>(Registration::VT_LOST, None).unwrap()}
   }
+  #[inline]
+  pub fn session(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Registration::VT_SESSION, Some(0)).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Registration<'_> {
@@ -5585,6 +5594,7 @@ impl ::flatbuffers::Verifiable for Registration<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("peer_address", Self::VT_PEER_ADDRESS, true)?
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("rack", Self::VT_RACK, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, PartitionId>>>("lost", Self::VT_LOST, true)?
+     .visit_field::<u64>("session", Self::VT_SESSION, false)?
      .finish();
     Ok(())
   }
@@ -5598,6 +5608,7 @@ pub struct RegistrationArgs<'a> {
     pub peer_address: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub rack: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub lost: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, PartitionId>>>,
+    pub session: u64,
 }
 impl<'a> Default for RegistrationArgs<'a> {
   #[inline]
@@ -5611,6 +5622,7 @@ impl<'a> Default for RegistrationArgs<'a> {
       peer_address: None, // required field
       rack: None,
       lost: None, // required field
+      session: 0,
     }
   }
 }
@@ -5653,6 +5665,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> RegistrationBuilder<'a, 'b, A
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(Registration::VT_LOST, lost);
   }
   #[inline]
+  pub fn add_session(&mut self, session: u64) {
+    self.fbb_.push_slot::<u64>(Registration::VT_SESSION, session, 0);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> RegistrationBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     RegistrationBuilder {
@@ -5681,6 +5697,7 @@ impl ::core::fmt::Debug for Registration<'_> {
       ds.field("peer_address", &self.peer_address());
       ds.field("rack", &self.rack());
       ds.field("lost", &self.lost());
+      ds.field("session", &self.session());
       ds.finish()
   }
 }

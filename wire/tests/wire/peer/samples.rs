@@ -94,6 +94,7 @@ fn request(rng: &mut Rng) -> NodeRequest {
             replaces: rng.bool().then_some(node_epoch),
             client_address: text(rng),
             peer_address: text(rng),
+            session: Duration::from_nanos(number(rng)),
             rack: maybe(rng, text),
             lost: partitions,
         }),
