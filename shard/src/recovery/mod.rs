@@ -7,6 +7,7 @@ pub(crate) mod salvage;
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use corelog_coordination::metadata::Removal;
 use corelog_wire::{PartitionEpoch, PartitionId};
@@ -153,7 +154,12 @@ async fn remove(
 pub(crate) async fn remove_replica(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
     roster::strike(volume, id).await?;
     volume.change(&volume.partition(id), Change::RemoveDirectory).await?;
+    volume.change(&unfinished_held(volume, id), Change::RemoveFile).await?;
     volume.change(&volume.held(id), Change::RemoveFile).await
+}
+
+fn unfinished_held(volume: &Volume, id: PartitionId) -> PathBuf {
+    volume.held(id).with_extension("new")
 }
 
 /// Opens partitions that no journal has entries for.
@@ -203,8 +209,7 @@ pub(crate) async fn hold(
     entries: Vec<Entry>,
 ) -> Result<(), StorageError> {
     let files = files_of(volume, id);
-    let path = volume.held(id);
-    let unfinished = path.with_extension("new");
+    let (path, unfinished) = (volume.held(id), unfinished_held(volume, id));
     files.change(&unfinished, Change::CreateFile).await?;
     files.write(&unfinished, 0, envelope::seal(&Held(entries))).await?;
     files.change(&unfinished, Change::RenameTo(path)).await?;

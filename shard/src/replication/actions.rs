@@ -49,8 +49,7 @@ impl Replicas {
                 );
                 self.cut(slot, Cut::All(offset));
             }
-            // It runs as a task of its own. If it fails, the next subscription asks again.
-            Action::MoveStart(offset) => drop(self.store.delete_records(id, Some(offset))),
+            Action::MoveStart(offset) => self.move_start(slot, offset),
             Action::HighWatermark(_) if slot.is_sole.get() => {}
             Action::HighWatermark(offset) => self.store.set_replicated(id, Some(offset)),
             Action::ProposeInSync(change) => self.proposals.borrow_mut().push(change),
@@ -83,6 +82,20 @@ impl Replicas {
         let (partition, placement, ack) = (slot.id, Placement::AsGiven, Ack::Synced);
         let append = |batch| Append { partition, batch, placement, ack, rules };
         self.store.append(batches.into_iter().map(append).collect(), oneshot::channel().0);
+    }
+
+    /// A follower asks once in each subscription, so a failure has it subscribe again.
+    fn move_start(self: &Rc<Self>, slot: &Rc<Slot>, offset: Offset) {
+        let moved = self.store.delete_records(slot.id, Some(offset));
+        let (replicas, slot) = (self.clone(), slot.clone());
+        self.spawn(async move {
+            if moved.await.is_err() {
+                replicas.drive(&slot, replicas.now(), |replica, Turn { now, log, actions }| {
+                    replica.on_append_failed(now, log, actions);
+                });
+                replicas.send_reports();
+            }
+        });
     }
 
     fn cut(self: &Rc<Self>, slot: &Rc<Slot>, cut: Cut) {

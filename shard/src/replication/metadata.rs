@@ -49,7 +49,10 @@ impl Replicas {
             self.all_slots().iter().for_each(|slot| self.review(slot, now));
         }
         self.discard_aside(&image);
-        if !self.held_back.borrow().is_empty() {
+        // The earlier copy of a replica that has come back may have been any shard's.
+        let me = self.config.node;
+        let is_back = |&id| image.partition(id).is_some_and(|it| it.replicas.contains(&me));
+        if being_removed.iter().any(is_back) {
             self.store.start_draining();
         }
         self.send_reports();

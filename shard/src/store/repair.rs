@@ -142,7 +142,9 @@ impl Store {
             _ if old.borrow().health == Health::Deleted => {}
             Ok(recovered) => {
                 let new = self.insert(id, recovered);
-                new.borrow_mut().replicated = old.borrow().replicated;
+                // Until its replica is open, cleaning must not take all of the log for committed.
+                let known = self.config.has_peers.then_some(new.borrow().log.committed);
+                new.borrow_mut().replicated = old.borrow().replicated.or(known);
                 new.borrow_mut().note_change();
                 info!("partition {id} has been recovered from disk and is online");
             }

@@ -178,6 +178,9 @@ fn a_replica_that_the_metadata_lists_only_after_the_start_gets_its_files() {
     rig.store(A).claim(A, true);
     assert_eq!(rig.bounds(A), Err(ReadError::Offline));
     rig.pass(SECOND);
+    // Nothing has said that its records are committed.
+    assert_eq!(rig.bounds(A).unwrap().high_watermark, Offset(0));
+    rig.store(A).set_replicated(A, None);
     rig.assert_whole(A);
 }
 
