@@ -40,6 +40,11 @@ impl Timers {
 }
 
 impl Replicas {
+    #[cfg(test)]
+    pub(crate) fn has_timers(&self) -> bool {
+        self.timers.first().is_some()
+    }
+
     pub(super) async fn tick_for_ever(self: Rc<Self>) {
         let (timers, scheduler) = (&self.timers, self.store.scheduler());
         loop {

@@ -5,6 +5,7 @@
 mod cases;
 mod cleaning;
 mod client;
+mod cluster;
 mod disk;
 mod executor;
 mod ledger;
@@ -17,8 +18,8 @@ use std::panic::catch_unwind;
 
 use self::disk::Sync;
 
-fn seeds() -> Range<u64> {
-    let seeds = std::env::var("CORELOG_SEEDS").unwrap_or_else(|_| "0..200".into());
+fn seeds(sample: u64) -> Range<u64> {
+    let Ok(seeds) = std::env::var("CORELOG_SEEDS") else { return 0..sample };
     let (first, end) = seeds.split_once("..").expect("CORELOG_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -27,7 +28,7 @@ fn seeds() -> Range<u64> {
 fn nothing_acknowledged_is_lost_moved_or_changed() {
     let mut totals = run::Totals::default();
     let mut failed = Vec::new();
-    for seed in seeds() {
+    for seed in seeds(200) {
         match catch_unwind(|| run::run(seed, None)) {
             Ok(counts) => totals.add(&counts),
             Err(_) => failed.push(format!("CORELOG_SEEDS={seed}..{}", seed + 1)),
@@ -35,7 +36,7 @@ fn nothing_acknowledged_is_lost_moved_or_changed() {
     }
     assert!(failed.is_empty(), "replay the runs that failed with {}", failed.join(" or "));
     println!("{totals:#?}");
-    if seeds().count() >= 200 {
+    if seeds(200).count() >= 200 {
         totals.assert_every_case_was_met();
     }
 }
