@@ -162,8 +162,8 @@ pub const MAX_PARTITIONS_PER_COMMAND: usize = 1000;
 /// The longest that AddRaftVoter waits for the node to catch up, whatever the request allows.
 pub const MAX_PROMOTION_WAIT: Duration = Duration::from_secs(60);
 
-/// How often it asks the controller meanwhile.
-pub const PROMOTION_CHECK_INTERVAL: Duration = Duration::from_millis(50);
+/// How often a change of voters asks the controller who has answered, and who votes.
+pub const QUORUM_CHECK_INTERVAL: Duration = Duration::from_millis(50);
 
 // Groups
 

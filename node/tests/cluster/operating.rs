@@ -80,7 +80,7 @@ fn the_controller_is_replaced_as_a_voter_and_the_new_voter_makes_the_majority() 
 }
 
 #[test]
-fn a_vote_is_given_and_taken_only_by_the_right_directory() {
+fn a_vote_is_given_and_taken_only_for_the_right_directory_and_a_live_majority() {
     let mut cluster = Cluster::start(1, &[]);
     let observer = cluster.add();
     let mut connection = cluster.connect(observer);
@@ -96,6 +96,11 @@ fn a_vote_is_given_and_taken_only_by_the_right_directory() {
     let answer = connection.call(&remove.with_voter_directory_id(Uuid::max()));
     assert_eq!(error(answer.error_code), Some(VoterNotFound));
     assert_eq!(voters(&cluster), [1]);
+
+    // The controller has yet to miss the node, and would lose its majority to it.
+    cluster[observer].kill();
+    let added = operate(&cluster, async |admin| admin.add_voter(observer, None).await);
+    assert_refused(added, InvalidRequest, "no majority");
 }
 
 #[test]

@@ -11,10 +11,10 @@ use corelog_wire::peer::Role;
 use kafka_protocol::ResponseError::{DuplicateVoter, InvalidRequest, RequestTimedOut};
 use kafka_protocol::messages::{AddRaftVoterRequest, AddRaftVoterResponse};
 
-use super::{Candidate, votes};
+use super::{Candidate, check_majority, votes};
 use crate::api::code_and_message;
 use crate::api::context::Context;
-use crate::limits::{MAX_PROMOTION_WAIT, PROMOTION_CHECK_INTERVAL};
+use crate::limits::{MAX_PROMOTION_WAIT, QUORUM_CHECK_INTERVAL};
 
 pub async fn handle(
     context: &Context,
@@ -39,13 +39,14 @@ async fn add(context: &Context, request: AddRaftVoterRequest) -> Result<(), Refu
         let message = format!("No node {node} with this directory has joined. Start it first.");
         return Err(Refusal::new(InvalidRequest, message));
     }
+    check_majority(context, |it| it.role == Role::Voter || it.node == node).await?;
     context.control.change_voters(VoterChange::Add(node)).await?;
     while candidate.role(&context.control.describe_quorum().await?) != Some(Role::Voter) {
         if Instant::now() >= deadline {
             let message = format!("Node {node} will vote once it has caught up with the metadata.");
             return Err(Refusal::new(RequestTimedOut, message));
         }
-        sleep(PROMOTION_CHECK_INTERVAL).await;
+        sleep(QUORUM_CHECK_INTERVAL).await;
     }
     Ok(())
 }

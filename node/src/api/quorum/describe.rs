@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use corelog_coordination::control::{MemberStatus, QuorumStatus};
-use corelog_shard::runtime::now_ms;
+use corelog_shard::runtime::{now_ms, uptime};
 use corelog_wire::peer::{Member, Role};
 use kafka_protocol::ResponseError::UnknownTopicOrPartition;
 use kafka_protocol::messages::describe_quorum_response::{
@@ -64,11 +64,9 @@ fn each_partition(
 }
 
 fn describe(status: &QuorumStatus, version: i16) -> PartitionData {
-    // The controller's own entry has its present time, which stands for ours.
-    let latest = status.members.iter().filter_map(|it| it.heard_at).max().unwrap_or_default();
-    let now_ms = now_ms();
+    let (now, now_ms) = (uptime(), now_ms());
     let timestamp = |time: Option<Duration>| match time {
-        Some(time) if version >= 1 => now_ms - latest.saturating_sub(time).as_millis() as i64,
+        Some(time) if version >= 1 => now_ms - now.saturating_sub(time).as_millis() as i64,
         _ => -1,
     };
     let state = |it: &MemberStatus| {

@@ -6,12 +6,14 @@ pub mod remove_voter;
 
 use corelog_coordination::control::QuorumStatus;
 use corelog_coordination::metadata::Refusal;
-use corelog_wire::peer::Role;
+use corelog_shard::runtime::{sleep, uptime};
+use corelog_wire::peer::{Member, Role};
 use corelog_wire::{DirectoryId, NodeId};
 use kafka_protocol::ResponseError::{InconsistentClusterId, InvalidRequest};
 use uuid::Uuid;
 
 use super::context::Context;
+use crate::limits::QUORUM_CHECK_INTERVAL;
 
 /// A directory's id in the form that clients are told.
 fn directory_uuid(directory: DirectoryId) -> Uuid {
@@ -57,4 +59,30 @@ impl Candidate {
 /// Whether any directory of the node votes.
 pub fn votes(status: &QuorumStatus, node: NodeId) -> bool {
     status.members.iter().any(|it| it.member.node == node && it.member.role == Role::Voter)
+}
+
+/// Refuses a change unless a majority of the voters after it answers the controller from now on.
+/// The controller itself trusts an earlier answer, which may be from a node that has just died.
+async fn check_majority(
+    context: &Context,
+    will_vote: impl Fn(&Member) -> bool,
+) -> Result<(), Refusal> {
+    let began = uptime();
+    loop {
+        sleep(QUORUM_CHECK_INTERVAL).await;
+        let asked_at = uptime();
+        let status = context.control.describe_quorum().await?;
+        // The status has times by this node's clock, which are late by up to its round trip.
+        let since = Some(began + (uptime() - asked_at));
+        let voters = || status.members.iter().filter(|it| will_vote(&it.member));
+        let (all, heard) = (voters().count(), voters().filter(|it| it.heard_at > since).count());
+        if 2 * heard > all {
+            return Ok(());
+        }
+        if asked_at >= began + context.settings.session_timeout {
+            let message =
+                format!("Of the {all} voters that there would be, {heard} answer: no majority.");
+            return Err(Refusal::new(InvalidRequest, message));
+        }
+    }
 }

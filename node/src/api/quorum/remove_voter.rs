@@ -6,7 +6,7 @@ use corelog_wire::peer::Role;
 use kafka_protocol::ResponseError::VoterNotFound;
 use kafka_protocol::messages::{RemoveRaftVoterRequest, RemoveRaftVoterResponse};
 
-use super::Candidate;
+use super::{Candidate, check_majority};
 use crate::api::code_and_message;
 use crate::api::context::Context;
 
@@ -23,10 +23,11 @@ async fn remove(context: &Context, request: RemoveRaftVoterRequest) -> Result<()
     let cluster_id = request.cluster_id.as_deref();
     let candidate =
         Candidate::new(context, cluster_id, request.voter_id, request.voter_directory_id)?;
-    let node = candidate.node;
-    if let None | Some(Role::Learner) = candidate.role(&context.control.describe_quorum().await?) {
+    let (node, status) = (candidate.node, context.control.describe_quorum().await?);
+    if let None | Some(Role::Learner) = candidate.role(&status) {
         let message = format!("No voter has the node id {node} and this directory.");
         return Err(Refusal::new(VoterNotFound, message));
     }
+    check_majority(context, |it| it.role == Role::Voter && it.node != node).await?;
     context.control.change_voters(VoterChange::Remove(node)).await
 }
