@@ -26,6 +26,8 @@ class NumberedProducer:
     def __init__(self, address, topic, partitions, settings, value=mixed_value):
         self.sent = [0] * partitions
         self.acknowledged_records = 0
+        # librdkafka has none for a success that it infers from the answer to a later batch.
+        self.needs_offsets = True
         self._topic = topic
         self._value = value
         self._faults = []
@@ -40,7 +42,8 @@ class NumberedProducer:
 
         def delivered(error, message):
             self.acknowledged_records += 1
-            if error or message.offset() != number:
+            is_excused = message.offset() is None and not self.needs_offsets
+            if error or not (message.offset() == number or is_excused):
                 self._faults.append((partition, number, error, message.offset()))
 
         value = self._value(partition, number)
@@ -49,7 +52,7 @@ class NumberedProducer:
 
     def poll(self, seconds):
         self._producer.poll(seconds)
-        assert not self._faults, "(partition, number, error, offset given)"
+        assert not self._faults, f"(partition, number, error, offset given): {self._faults[:5]}"
 
     def flush(self):
         self._producer.flush(DEADLINE_SECONDS)

@@ -1,9 +1,9 @@
 """Kafka's own command-line tools work unchanged. Each call starts a JVM, so the tests are few."""
 
+import functools
 import json
 import os
 import re
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -12,8 +12,7 @@ import programs
 from group import QUICK_GROUPS, Group
 from testbed import batches, topics
 from testbed.raw_client import RawClient
-from testbed.server import REPOSITORY
-from testbed.waiting import DEADLINE_SECONDS, wait_for
+from testbed.waiting import wait_for
 
 pytestmark = pytest.mark.any_broker
 
@@ -29,19 +28,7 @@ def address(any_broker):
 
 @pytest.fixture
 def tool(address):
-    """Runs a tool with arguments that hold no spaces, and returns its standard output."""
-
-    def run(name, arguments, stdin=""):
-        command = [REPOSITORY / "scripts/kafka", "tool", name, "--bootstrap-server", address]
-        return subprocess.check_output(
-            [*command, *arguments.split()],
-            input=stdin,
-            text=True,
-            timeout=DEADLINE_SECONDS,
-            env={**os.environ, "JAVA_TOOL_OPTIONS": " ".join(programs.QUICK_JVM)},
-        )
-
-    return run
+    return functools.partial(programs.kafka_tool, address)
 
 
 def filled_topic(address, counts):

@@ -18,6 +18,7 @@ A member prints each of these lines with one write, so that many can share a fil
 """
 
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -58,3 +59,15 @@ def produce(client, address, topic, records):
     lines = "".join(f"{partition} {value}\n" for partition, value in records)
     arguments = [*command(client), "produce", address, topic]
     subprocess.run(arguments, input=lines, text=True, check=True, timeout=DEADLINE_SECONDS)
+
+
+def kafka_tool(address, name, arguments, stdin=""):
+    """Runs one of Kafka's tools with arguments that hold no spaces, and returns its output."""
+    command = [REPOSITORY / "scripts/kafka", "tool", name, "--bootstrap-server", address]
+    return subprocess.check_output(
+        [*command, *arguments.split()],
+        input=stdin,
+        text=True,
+        timeout=DEADLINE_SECONDS,
+        env={**os.environ, "JAVA_TOOL_OPTIONS": " ".join(QUICK_JVM)},
+    )
