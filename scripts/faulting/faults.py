@@ -4,6 +4,7 @@ Only damage to files outlasts its fault. It is on one node at a time: the cluste
 """
 
 import random
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterable
@@ -18,6 +19,15 @@ from testbed.waiting import attempts, wait_for
 
 # A fault lasts for up to so many sessions, so some end before the cluster has noticed them.
 LONGEST_SESSIONS = 3.0
+# How long the scrub is left in peace to find a damaged file, before the node is stopped again.
+SCRUB_SECONDS = 15
+
+
+def _wait_until_replaced(path: Path) -> None:
+    """A mended segment has a new name. A file that is written again in place keeps its own."""
+    with suppress(TimeoutError):
+        seconds = SCRUB_SECONDS if path.suffix == ".log" else SCRUB_SECONDS / 5
+        wait_for(f"{path} to go", lambda: not path.exists(), seconds)
 
 
 class Faults:
@@ -46,19 +56,20 @@ class Faults:
         """Returns once the last damage is gone. A damaged node is stopped for `log verify`."""
         found = None
         try:
-            for tries, _ in enumerate(attempts("the damage to heal")):
+            for _ in attempts("the damage to heal"):
                 if self._has_destroyed:
                     self._cluster.wait_until_in_sync()
                     self._cluster.wait_until_all_vote()
                 if not (node := self._damaged):
                     return
-                time.sleep(tries)
                 node.stop()
                 if found := stored.damage(self._cluster.binary, node.data_dir):
                     self._say(f"node {node.id} has not healed yet: {found.splitlines()[0]}")
                 else:
                     self._damaged, self._has_destroyed = None, False
                 node.start()
+                if found and (named := re.match(r"damage: ([^,:]+)", found)):
+                    _wait_until_replaced(Path(named[1]))
         except TimeoutError as timeout:
             timeout.add_note(found or "")
             raise

@@ -37,7 +37,7 @@ NODE_SETTINGS = {
     "log.cleaner.backoff.ms": 500,
     "log.cleaner.min.cleanable.ratio": 0.1,
     "log.cleaner.delete.retention.ms": 1000,
-    "log.scrub.interval.ms": 5000,
+    "log.scrub.interval.ms": 2000,
     "log.scrub.bytes.per.second": GIB,
     "offsets.topic.num.partitions": 3,
     "group.initial.rebalance.delay.ms": 0,
