@@ -58,6 +58,11 @@ pub(crate) struct PageCache {
 }
 
 impl PageCache {
+    pub fn forget(&self, partition: PartitionId) {
+        self.pages.borrow_mut().retain(|key, _| key.0 != partition);
+        self.oldest_first.borrow_mut().retain(|key| key.0 != partition);
+    }
+
     fn insert(&self, key: PageKey, marks: Rc<[Mark]>) {
         let (mut pages, mut order) = (self.pages.borrow_mut(), self.oldest_first.borrow_mut());
         if pages.insert(key, marks).is_none() {

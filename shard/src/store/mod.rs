@@ -193,6 +193,8 @@ impl Store {
     /// Adds a partition of a new topic. It takes no files until it has records.
     pub fn create(&self, id: PartitionId) {
         assert!(self.partition(id).is_none(), "partition {id} is created twice");
+        // A replica that comes back has segments of the same names, which may hold other batches.
+        self.pages.forget(id);
         self.insert(id, Recovered::empty());
     }
 
