@@ -55,6 +55,9 @@ pub(crate) const MIN_SPLICE_BYTES: u64 = 2 * INDEX_INTERVAL_BYTES;
 /// Batches remembered per producer: as many as Kafka's clients keep in flight.
 pub(crate) const PRODUCER_BATCHES: usize = 5;
 
+/// That many are remembered for each of this many leader epochs: enough for a failover and a return.
+pub(crate) const PRODUCER_LEADER_EPOCHS: usize = 3;
+
 /// Producers remembered per partition. Every checkpoint stores them all.
 pub(crate) const PARTITION_PRODUCERS: usize = 8192;
 

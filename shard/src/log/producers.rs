@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use corelog_wire::batch::{BatchHeader, sequence_after};
-use corelog_wire::{Offset, ProducerId};
+use corelog_wire::{LeaderEpoch, Offset, ProducerId};
 use serde::{Deserialize, Serialize};
 
-use crate::limits::{PARTITION_PRODUCERS, PRODUCER_BATCHES};
+use crate::limits::{PARTITION_PRODUCERS, PRODUCER_BATCHES, PRODUCER_LEADER_EPOCHS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SequenceError {
@@ -23,7 +23,8 @@ pub(crate) struct Producers(BTreeMap<ProducerId, Producer>);
 struct Producer {
     epoch: i16,
     last_append_ms: i64,
-    /// Oldest first.
+    /// Oldest first: the last few of each of the last few leader epochs. Java's producer goes on with
+    /// a new leader while it waits for the old one's answers, and retries those batches much later.
     batches: Vec<Remembered>,
 }
 
@@ -31,6 +32,9 @@ struct Producer {
 pub(crate) struct Remembered {
     base_sequence: i32,
     last_offset_delta: i32,
+    leader_epoch: LeaderEpoch,
+    /// The batch before it is no longer remembered.
+    follows_forgotten: bool,
     pub base_offset: Offset,
     pub max_timestamp: i64,
 }
@@ -109,7 +113,12 @@ impl Producers {
         let producer = self.0.entry(batch.producer_id).or_default();
         if producer.epoch != batch.producer_epoch {
             producer.batches.clear();
-        } else if producer.batches.len() == PRODUCER_BATCHES {
+        }
+        let earlier = producer.batches.partition_point(|it| it.leader_epoch < batch.leader_epoch);
+        if producer.batches.len() - earlier == PRODUCER_BATCHES {
+            producer.batches.remove(earlier);
+            producer.batches[earlier].follows_forgotten = true;
+        } else if producer.batches.len() == PRODUCER_LEADER_EPOCHS * PRODUCER_BATCHES {
             producer.batches.remove(0);
         }
         producer.epoch = batch.producer_epoch;
@@ -117,6 +126,8 @@ impl Producers {
         producer.batches.push(Remembered {
             base_sequence: batch.base_sequence,
             last_offset_delta: batch.last_offset_delta,
+            leader_epoch: batch.leader_epoch,
+            follows_forgotten: false,
             base_offset: batch.base_offset,
             max_timestamp: batch.max_timestamp,
         });
@@ -150,13 +161,13 @@ impl Producers {
         self.0.retain(|_, producer| producer.last_append_ms >= cutoff_ms);
     }
 
-    /// Rolls each producer back to before its first batch at or after `end`. One with no
-    /// remembered batch left is forgotten, since its true sequence may lie further back.
+    /// Rolls each producer back to before its first batch at or after `end`. One whose
+    /// batch before that is not remembered is forgotten, since its true sequence is not known.
     pub fn truncate(&mut self, end: Offset) {
         self.0.retain(|_, producer| {
             let kept = producer.batches.partition_point(|batch| batch.base_offset < end);
-            producer.batches.truncate(kept);
-            kept > 0
+            let first_cut = producer.batches.drain(kept..).next();
+            kept > 0 && first_cut.is_none_or(|cut| !cut.follows_forgotten)
         });
     }
 }
@@ -204,6 +215,21 @@ mod tests {
         producers.record(&batch(1, 0, 9, 11), 0);
         producers.truncate(Offset(11));
         assert_eq!(original(&producers, 9), Err(SequenceError::OutOfOrder { expected: 4 }));
+    }
+
+    #[test]
+    fn the_last_batches_of_earlier_leaders_outlast_those_of_later_ones() {
+        let mut producers = Producers::default();
+        for n in 0..80 {
+            let leader_epoch = LeaderEpoch(n / 20);
+            producers.record(&BatchHeader { leader_epoch, ..batch(1, 0, n, n.into()) }, 0);
+        }
+        let known = (0..80).filter(|&n| original(&producers, n) == Ok(Some(n.into())));
+        assert!(known.eq((35..40).chain(55..60).chain(75..80)));
+        producers.truncate(Offset(58));
+        assert_eq!(original(&producers, 59), Err(SequenceError::OutOfOrder { expected: 58 }));
+        producers.truncate(Offset(50));
+        assert!(producers.0.is_empty(), "it would expect sequence 40, and double what follows");
     }
 
     #[test]
