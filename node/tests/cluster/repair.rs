@@ -188,6 +188,14 @@ impl Patient {
         let data_dir = self.cluster[1].data_dir();
         let set_aside = || fs::read_dir(data_dir.join("lost")).into_iter().flatten().count();
         wait_until("nothing is set aside", || set_aside() == 0);
+        // Alone, it may be too few to move the high watermark, so it must have heard of the last.
+        for index in 0..self.partitions {
+            wait_until("node 1 knows that all is committed", || {
+                let fetched =
+                    self.cluster.connect(1).fetch(&self.topic, index, self.records.into());
+                fetched.error_code == 0 && fetched.high_watermark == self.records.into()
+            });
+        }
         self.cluster[2].stop();
         (0..self.partitions).for_each(|index| drop(self.assert_serves(index)));
         self.cluster[1].kill();
