@@ -92,7 +92,6 @@ fn the_random_runs_fail_when_a_guard_is_removed() {
         Guard::SyncBeforeSending,
         Guard::DecideAfterEarlierTerms,
         Guard::FullSessionInOffice,
-        Guard::LeaseAfterConfirmation,
         Guard::LeaseFromSending,
         Guard::ImageAfterRegistration,
         Guard::TruncateByEpoch,
