@@ -126,8 +126,9 @@ def test_a_cluster_grows_and_shrinks_under_load_and_loses_nothing(new_cluster, c
 
         with corelog.running("cluster", "rebalance", "--max-moves", 1) as interrupted:
             line_with(interrupted, "partitions")
-            interrupted.send_signal(signal.SIGINT)
-            interrupted.wait(DEADLINE_SECONDS)
+            # Not SIGINT, which a test run that was started in the background passes on as ignored.
+            interrupted.terminate()
+            assert interrupted.wait(DEADLINE_SECONDS) == -signal.SIGTERM
         report, progress = finished(corelog, "rebalance")
         assert re.search(r"(\d+) of \1 partitions, (\S+ .iB) of \2\n$", progress), progress
         assert report["moved_bytes"] > 300 * KIB
