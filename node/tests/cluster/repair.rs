@@ -193,7 +193,7 @@ impl Patient {
             wait_until("node 1 knows that all is committed", || {
                 let fetched =
                     self.cluster.connect(1).fetch(&self.topic, index, self.records.into());
-                fetched.error_code == 0 && fetched.high_watermark == self.records.into()
+                fetched.error_code == 0 && fetched.high_watermark == i64::from(self.records)
             });
         }
         self.cluster[2].stop();
