@@ -25,9 +25,14 @@ impl Context {
         Context { settings, control, image: RefCell::new(image), coming: RefCell::default(), lease }
     }
 
+    /// Until when the node may lead, by [`runtime::uptime`].
+    pub fn lease_until(&self) -> Duration {
+        Duration::from_micros(self.lease.load(Ordering::Acquire))
+    }
+
     /// Zero while the node is cut off from the controller. Others may then lead in its place.
     pub fn lease_left(&self) -> Duration {
-        Duration::from_micros(self.lease.load(Ordering::Acquire)).saturating_sub(runtime::uptime())
+        self.lease_until().saturating_sub(runtime::uptime())
     }
 
     pub fn image(&self) -> Arc<Image> {

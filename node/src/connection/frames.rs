@@ -7,7 +7,6 @@ use bytes::{Buf, Bytes};
 use corelog_shard::buffer::Buffer;
 use corelog_shard::runtime::{self, Socket};
 use corelog_wire::frame::{self, LENGTH_BYTES};
-use futures_lite::FutureExt;
 use kafka_protocol::messages::ApiKey;
 
 use super::Closing;
@@ -69,24 +68,13 @@ impl<'a> Frames<'a> {
             socket.readable((len - self.inbox.unread().len()).min(LARGE_FRAME_BYTES)).await?;
         }
         let (grant, granted_at) = (budget.take(capacity).await, Instant::now());
-        let mut buffer = Buffer::with_capacity(len);
-        buffer.extend(self.inbox.take_all());
-        while buffer.filled() < len {
-            let wanted = (len - buffer.filled()).min(LARGE_FRAME_BYTES);
-            let received = Inbox::receive(socket, &mut buffer.unfilled()[..wanted])?;
-            buffer.advance(received);
-            if received == wanted {
-                runtime::yield_if_needed().await;
-                continue;
+        let stalled = async || {
+            while granted_at.elapsed() < STALL_LIMIT || !budget.has_waiters() {
+                runtime::sleep(STALL_CHECK_INTERVAL).await;
             }
-            let is_stalled = async {
-                while granted_at.elapsed() < STALL_LIMIT || !budget.has_waiters() {
-                    runtime::sleep(STALL_CHECK_INTERVAL).await;
-                }
-                Err(Closing::Stalled)
-            };
-            async { Ok(socket.readable(wanted - received).await?) }.or(is_stalled).await?;
-        }
+            Closing::Stalled
+        };
+        let buffer = self.inbox.receive_large(len, stalled).await?;
         Ok(Bytes::from_owner(Granted(buffer, grant)))
     }
 }

@@ -3,7 +3,11 @@
 use std::io;
 use std::ops::Range;
 
-use corelog_shard::runtime::Socket;
+use corelog_shard::buffer::Buffer;
+use corelog_shard::runtime::{self, Socket};
+use futures_lite::FutureExt;
+
+use crate::limits::LARGE_FRAME_BYTES;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Ended {
@@ -35,10 +39,28 @@ impl<'a> Inbox<'a> {
         &self.bytes[self.unread.start - len..self.unread.start]
     }
 
-    /// For a frame whose rest is received with [`Self::receive`].
-    pub fn take_all(&mut self) -> &[u8] {
+    /// Receives a frame that is larger than the inbox straight into a buffer of its own. Each wait
+    /// for more of it ends early if a new `stalled` does.
+    pub async fn receive_large<E: From<Ended> + From<io::Error>>(
+        &mut self,
+        len: usize,
+        stalled: impl AsyncFn() -> E,
+    ) -> Result<Buffer, E> {
+        let (socket, mut buffer) = (self.socket, Buffer::with_capacity(len));
+        buffer.extend(self.take(self.unread.len()));
         self.is_drained = false;
-        self.take(self.unread.len())
+        while buffer.filled() < len {
+            let wanted = (len - buffer.filled()).min(LARGE_FRAME_BYTES);
+            let received = Self::receive(socket, &mut buffer.unfilled()[..wanted])?;
+            buffer.advance(received);
+            if received == wanted {
+                runtime::yield_if_needed().await;
+                continue;
+            }
+            let more = async { Ok(socket.readable(wanted - received).await?) };
+            more.or(async { Err(stalled().await) }).await?;
+        }
+        Ok(buffer)
     }
 
     /// Waits until it holds `len` bytes.
@@ -58,7 +80,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// How many bytes arrived, which may be none.
-    pub fn receive(socket: &Socket, room: &mut [u8]) -> Result<usize, Ended> {
+    fn receive(socket: &Socket, room: &mut [u8]) -> Result<usize, Ended> {
         match socket.receive(room)? {
             Some(0) => Err(Ended::Closed),
             received => Ok(received.unwrap_or(0)),

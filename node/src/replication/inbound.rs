@@ -10,13 +10,12 @@ use corelog_shard::buffer::Buffer;
 use corelog_shard::runtime::{self, Socket};
 use corelog_wire::NodeId;
 use corelog_wire::peer::{DataFrame, PREFIX_BYTES, PeerFrame, ReplicationMessage};
-use futures_lite::FutureExt;
 use tracing::warn;
 
 use super::LinkError;
 use super::dial::watch_over;
 use crate::connection::inbox::Inbox;
-use crate::limits::{LARGE_FRAME_BYTES, LINK_INBOX_BYTES, LINK_PATIENCE, MAX_DATA_LINKS};
+use crate::limits::{LINK_INBOX_BYTES, LINK_PATIENCE, MAX_DATA_LINKS};
 use crate::server::Shard;
 use crate::server::budget::Granted;
 use crate::server::shards::{Mailboxes, ShardId};
@@ -92,24 +91,11 @@ impl Frames<'_> {
             return Ok(Bytes::from_owner(Granted(self.inbox.take(len).to_vec(), grant)));
         }
         let grant = budget.take(Buffer::capacity_for(len)).await;
-        let mut buffer = Buffer::with_capacity(len);
-        buffer.extend(self.inbox.take_all());
-        while buffer.filled() < len {
-            let wanted = (len - buffer.filled()).min(LARGE_FRAME_BYTES);
-            let received = Inbox::receive(self.inbox.socket, &mut buffer.unfilled()[..wanted])?;
-            buffer.advance(received);
-            if received == wanted {
-                runtime::yield_if_needed().await;
-                continue;
-            }
-            let is_stalled = async {
-                runtime::sleep(LINK_PATIENCE).await;
-                Err(LinkError::Stalled)
-            };
-            async { Ok(self.inbox.socket.readable(wanted - received).await?) }
-                .or(is_stalled)
-                .await?;
-        }
+        let stalled = async || {
+            runtime::sleep(LINK_PATIENCE).await;
+            LinkError::Stalled
+        };
+        let buffer = self.inbox.receive_large(len, stalled).await?;
         Ok(Bytes::from_owner(Granted(buffer, grant)))
     }
 }

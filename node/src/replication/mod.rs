@@ -11,8 +11,6 @@ mod outbound;
 use std::cell::Cell;
 use std::io;
 use std::rc::{Rc, Weak};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use corelog_coordination::metadata::OFFSETS_TOPIC;
@@ -79,29 +77,24 @@ pub fn start(
         settings: replica::Settings { max_lag: settings.replica_max_lag, ..Default::default() },
         catch_up_bytes_per_second: settings.catch_up_bytes_per_second / plan.cores.len() as u64,
     };
-    let host = Node { shard: shard.clone(), control: control.clone(), lease: control.lease() };
-    Replicas::start(store.clone(), config, Box::new(host))
+    Replicas::start(store.clone(), config, Box::new(Node(shard.clone())))
 }
 
-struct Node {
-    shard: Weak<Shard>,
-    control: Control,
-    lease: Arc<AtomicU64>,
-}
+struct Node(Weak<Shard>);
 
 impl Node {
     fn shard(&self) -> Rc<Shard> {
-        self.shard.upgrade().expect("shards run until the process ends")
+        self.0.upgrade().expect("shards run until the process ends")
     }
 }
 
 impl Host for Node {
     fn lease(&self) -> Duration {
-        Duration::from_micros(self.lease.load(Ordering::Acquire))
+        self.shard().context.lease_until()
     }
 
     fn report(&self, report: Report) {
-        self.control.report(report);
+        self.shard().context.control.report(report);
     }
 
     fn connect(&self, peer: NodeId) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corelog_coordination::metadata::OFFSETS_TOPIC;
-use corelog_shard::{Ack, Append, AppendResults, AppendRules, Placement, runtime};
+use corelog_shard::{Ack, Append, AppendResults, Placement, runtime};
 use corelog_wire::batch::{self, Batch, Encoding, Refusal, Rules, TimestampType};
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
@@ -170,12 +170,7 @@ impl Intake<'_> {
             let recompressing = Box::pin(self.recompress(batch, to, settings.max_message_bytes));
             batch = recompressing.await.map_err(Refused::Batch)?;
         }
-        let rules = AppendRules {
-            segment_bytes: settings.segment_bytes,
-            segment_ms: settings.segment_ms,
-            flush_messages: settings.flush_messages,
-            headroom: corelog_shard::Headroom::Keep,
-        };
+        let rules = route.append_rules();
         let placement = Placement::Next(target.leader_epoch);
         let append = Append { partition: target.id, batch, placement, ack, rules };
         Ok(Accepted {
