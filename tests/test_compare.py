@@ -5,8 +5,10 @@ import subprocess
 
 import pytest
 
+from measure import machine
 from measure.ratios import AtLeast, Under, Verdict, by_round, judge_ratio, own_spread
 from measure.rounds import CORELOG, KAFKA, KAFKA_AGAIN, KAFKA_REUSING, KAFKA_SYNCED, Figure
+from measure.suite import limits
 from measure.suite.disk import unevenness
 from measure.suite.failover import FAULTS
 from measure.suite.summary import HEADER, judge
@@ -51,20 +53,35 @@ def test_a_ratio_is_judged_by_its_median_and_kafkas_spread(ratios, spread, goal,
 def test_a_goal_is_judged_against_the_best_kafka_that_does_not_sync():
     figures = {CORELOG: 160, KAFKA: 100, KAFKA_AGAIN: 101, KAFKA_REUSING: 120, KAFKA_SYNCED: 10}
     values = {column: [figure] * 3 for column, figure in figures.items()}
-    assert judge(Goal(RATE, ratio=AtLeast(1.3)), values, None) == Verdict.MET
-    assert judge(Goal(RATE, ratio=AtLeast(1.5)), values, None) == Verdict.MISSED
-    assert judge(Goal(COST, ratio=Under(1.5)), values, None) == Verdict.MISSED
-    assert judge(Goal(RATE, ratio=AtLeast(10), peer=KAFKA_SYNCED), values, None) == Verdict.MET
+    assert judge(Goal(RATE, ratio=AtLeast(1.3)), values) == Verdict.MET
+    assert judge(Goal(RATE, ratio=AtLeast(1.5)), values) == Verdict.MISSED
+    assert judge(Goal(COST, ratio=Under(1.5)), values) == Verdict.MISSED
+    assert judge(Goal(RATE, ratio=AtLeast(10), peer=KAFKA_SYNCED), values) == Verdict.MET
 
     either = Goal(RATE, ratio=AtLeast(1.5), least_share=0.85)
-    assert judge(either, values, 180e6) == Verdict.MET
-    assert judge(either, values, 200e6) == Verdict.MISSED
+    assert judge(either, values, [0.5, 0.85, 0.9]) == Verdict.MET
+    assert judge(either, values, [0.5, 0.84, 0.9]) == Verdict.MISSED
+
+
+def test_a_share_is_of_the_nearest_limit_in_the_same_round():
+    runs = [
+        {RATE: 600, machine.WRITE_RATE: 750, machine.SEND_RATE: 2000},
+        {RATE: 1000, machine.WRITE_RATE: 3000, machine.SEND_RATE: 2000},
+    ]
+    assert limits.reached(RATE, limits.written_and_sent(), runs) == [
+        limits.Reached("disk writes", 750, 0.8),
+        limits.Reached("loopback", 2000, 0.5),
+    ]
+    assert [it.limit for it in limits.reached(RATE, [limits.disk_writes(3)], runs)] == [250, 1000]
+    (cost,) = limits.reached(COST, [limits.LOOPBACK_CPU], [{COST: 2, machine.SEND_CPU: 0.5}])
+    assert cost.share == 0.25
+    assert limits.reached(RATE, [], runs) == []
 
 
 def test_fewer_than_three_rounds_are_no_result():
     goal = Goal(COST, value=Under(2))
-    assert judge(goal, {CORELOG: [1, 1, 5]}, None) == Verdict.MET
-    assert judge(goal, {CORELOG: [1, 1]}, None) == Verdict.NO_RESULT
+    assert judge(goal, {CORELOG: [1, 1, 5]}) == Verdict.MET
+    assert judge(goal, {CORELOG: [1, 1]}) == Verdict.NO_RESULT
 
 
 def test_one_bad_stretch_makes_a_run_uneven():
@@ -72,12 +89,12 @@ def test_one_bad_stretch_makes_a_run_uneven():
     assert unevenness([2] * 49 + [42]) == 3
 
 
-def compare(scratch, *arguments):
+def compare(scratch, *arguments, output="out"):
     """The process, and the rows of its summary by workload and figure."""
     command = [REPOSITORY / "scripts/compare", *arguments, "--quick", "--brokers", "corelog"]
-    command += ["--data-dir", scratch, "--output", scratch / "out"]
+    command += ["--data-dir", scratch, "--output", scratch / output]
     done = subprocess.run(command, capture_output=True, text=True)
-    lines = done.stdout.partition("### Summary")[2].strip().splitlines()[2:]
+    lines = done.stdout.partition("### Summary")[2].strip().partition("\n\n")[0].splitlines()[2:]
     cells = ([cell.strip() for cell in line.split("|")[1:-1]] for line in lines)
     return done, {(row[0], row[1]): dict(zip(HEADER, row, strict=True)) for row in cells}
 
@@ -93,6 +110,10 @@ def test_a_quick_run_gives_a_table_results_and_a_report(scratch):
     outcome = json.loads(result.read_text())
     assert row["corelog"] == f"{outcome['produced']['megabytes_per_second']:,.1f}"
     assert outcome["check"]["verified_records"] > 0
+    (probed,) = json.loads((scratch / "out/bulk.json").read_text())[CORELOG]
+    limit = min(probed[machine.WRITE_RATE.title], probed[machine.SEND_RATE.title])
+    assert row["the machine's limit"].startswith(f"{limit:,.1f}: ")
+    assert row["corelog's share of it, %"] == f"{100 * probed['MB/s'] / limit:,.0f}"
     assert "<svg" in (scratch / "out/bulk.html").read_text()
     assert float(rows["recovery", "seconds until every partition accepts a write"]["corelog"]) > 0
     assert (scratch / "out/summary.md").read_text() in done.stdout
@@ -105,6 +126,25 @@ def test_a_failed_workload_has_no_figures_and_does_not_stop_the_next(scratch):
     assert "have no figures, in: bulk\n" in done.stderr
     assert rows["bulk", "MB/s"]["corelog"] == "failed"
     assert float(rows["footprint", "resident MiB"]["corelog"]) > 0
+
+
+def test_outputs_merge_into_one_table_in_which_later_workloads_replace_earlier(scratch):
+    _, first = compare(scratch, "latency", "footprint", output="first")
+    _, second = compare(scratch, "latency", "--set", "message.max.bytes=100", output="second")
+    assert second["latency", "end-to-end p99, ms"]["corelog"] == "failed"
+
+    done, rows = compare(scratch, "--merge", scratch / "second", scratch / "first")
+    assert (done.returncode, rows) == (0, first), done.stderr
+    assert "corelog (synced), round 1" in (scratch / "out/latency.svg").read_text()
+    assert "- Not run: `bulk`, `small`, `keyed`, `backlog`, " in done.stdout
+
+    _, rows = compare(scratch, "--merge", scratch / "out", scratch / "second", output="again")
+    assert rows == first | second
+    assert not (scratch / "again/latency.svg").exists()
+
+    done, _ = compare(scratch, "--merge", scratch, output="none")
+    assert done.returncode == 1
+    assert f"{scratch}/summary.json is not from scripts/compare" in done.stderr
 
 
 def test_an_unknown_workload_is_refused_by_name(scratch):

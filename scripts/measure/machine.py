@@ -4,35 +4,92 @@ import json
 import os
 import platform
 import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from measure.options import pinned
-from measure.tables import print_table
+from measure.rounds import Figure, Figures
+from measure.tables import print_table, spread
 from testbed import mounts, procfs
 from testbed.server import HOST, Server, free_ports
-from testbed.units import GIB, MB
+from testbed.units import GB, GIB, MB, MIB
 
-SECONDS_EACH = 3
+SECONDS_EACH, QUICK_SECONDS_EACH = 2.0, 0.1
+FILE_BYTES, QUICK_FILE_BYTES = GIB, 16 * MIB
+BULK_IO = ("--bs=1m", "--iodepth=8")
+# The whole latency: a write may be over before its submission returns.
+SYNCED_IO = ("--bs=4k", "--iodepth=1", "--sync=dsync", "--lat_percentiles=1")
+
+WRITE_RATE = Figure("the disk: O_DIRECT writes of 1 MiB, 8 in flight, MB/s", 0)
+READ_RATE = Figure("the disk: O_DIRECT reads of 1 MiB, 8 in flight, MB/s", 0)
+SYNCED_WRITE = {
+    percentile: Figure(f"the disk: one O_DSYNC write of 4 KiB, p{percentile:g}, ms", 2)
+    for percentile in (50, 99, 99.9)
+}
+SEND_RATE = Figure("loopback: sending from the broker's CPU, MB/s", 0)
+SEND_CPU = Figure("loopback: the sender's CPU s/GB", 2)
+SENDFILE_RATE = Figure("loopback: the same without a copy, by sendfile, MB/s", 0)
 
 
-def _fio(file: Path, direction: str, *options: str) -> Any:
-    command = [
-        *("fio", "--name=limit", f"--filename={file}", "--size=1g", "--output-format=json"),
-        *("--ioengine=io_uring", "--direct=1", f"--runtime={SECONDS_EACH}", "--time_based"),
-        *(f"--rw={direction}", *options),
-    ]
-    return json.loads(subprocess.check_output(command))["jobs"][0][direction]
+@dataclass(frozen=True)
+class Machine:
+    directory: Path
+    broker_cpu: int
+    quick: bool
 
+    def measure(self, wanted: Iterable[Figure]) -> Figures:
+        """Runs only the probes that these need."""
+        found: dict[Figure, float] = {}
+        for figure in (wanted := list(wanted)):
+            if figure not in found:
+                found |= self._probe(figure)
+        return {figure: found[figure] for figure in wanted}
 
-def _loopback_bytes_per_second(directory: Path, receiver_cpu: int) -> float:
-    port = ["--port", str(free_ports(1)[0])]
-    receive = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", HOST, *port]
-    with Server([*pinned(receiver_cpu), *receive], directory / "iperf3.log") as receiver:
-        receiver.wait_for_line("Server listening")
-        send = ["iperf3", "--client", HOST, *port, "--time", str(SECONDS_EACH), "--json"]
-        report = json.loads(subprocess.check_output(send))
-    return float(report["end"]["sum_received"]["bits_per_second"]) / 8
+    def print_limits(self) -> None:
+        every = [WRITE_RATE, READ_RATE, *SYNCED_WRITE.values(), SEND_RATE, SEND_CPU, SENDFILE_RATE]
+        found = self.measure(every).items()
+        rows = ([figure.title, spread([value], figure.decimals)] for figure, value in found)
+        print_table("The machine's limits", ["what", "figure"], rows)
+
+    def _probe(self, figure: Figure) -> Figures:
+        if figure in (WRITE_RATE, READ_RATE):
+            direction = "write" if figure == WRITE_RATE else "read"
+            return {figure: self._fio(direction, *BULK_IO)["bw_bytes"] / MB}
+        if figure in SYNCED_WRITE.values():
+            nanoseconds = self._fio("write", *SYNCED_IO)["lat_ns"]["percentile"]
+            return {it: nanoseconds[f"{at:.6f}"] / 1e6 for at, it in SYNCED_WRITE.items()}
+        if figure == SENDFILE_RATE:
+            return {figure: self._iperf3("--zerocopy")[SEND_RATE]}
+        return self._iperf3()
+
+    def _fio(self, direction: str, *options: str) -> Any:
+        file = self.directory / "fio"
+        size = QUICK_FILE_BYTES if self.quick else FILE_BYTES
+        command = [
+            *(*pinned(self.broker_cpu), "fio", "--name=limit", f"--filename={file}"),
+            *(f"--size={size}", "--output-format=json", "--ioengine=io_uring", "--direct=1"),
+        ]
+        if not file.exists():
+            # A block that was never written is read without the disk.
+            subprocess.check_output([*command, "--rw=write", *BULK_IO])
+        milliseconds = 1000 * (QUICK_SECONDS_EACH if self.quick else SECONDS_EACH)
+        command += [f"--runtime={milliseconds:.0f}ms", "--time_based", f"--rw={direction}"]
+        return json.loads(subprocess.check_output([*command, *options]))["jobs"][0][direction]
+
+    def _iperf3(self, *options: str) -> Figures:
+        port = ["--port", str(free_ports(1)[0])]
+        send = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", HOST, *port]
+        # It takes only whole seconds.
+        length = ["--bytes", "64M"] if self.quick else ["--time", f"{SECONDS_EACH:.0f}"]
+        receive = ["iperf3", "--client", HOST, *port, "--reverse", "--json", *length, *options]
+        with Server([*pinned(self.broker_cpu), *send], self.directory / "iperf3.log") as sender:
+            sender.wait_for_line("Server listening")
+            end = json.loads(subprocess.check_output(receive))["end"]
+        bytes_per_second = end["sum_received"]["bits_per_second"] / 8
+        busy = end["cpu_utilization_percent"]["remote_total"] / 100
+        return {SEND_RATE: bytes_per_second / MB, SEND_CPU: busy / (bytes_per_second / GB)}
 
 
 def describe(directory: Path) -> str:
@@ -43,26 +100,3 @@ def describe(directory: Path) -> str:
         f"{os.cpu_count()} x {model} ({platform.machine()}), {memory_bytes / GIB:.0f} GiB,"
         f" Linux {platform.release()}, {mounts.describe(directory)}"
     )
-
-
-def print_limits(directory: Path, broker_cpu: int) -> float:
-    """Returns the bytes a second that both the disk and loopback can take."""
-    file = directory / "fio"
-    write = _fio(file, "write", "--bs=1m", "--iodepth=8")
-    read = _fio(file, "read", "--bs=1m", "--iodepth=8")
-    # The whole latency: a write may be over before its submission returns.
-    synced = _fio(file, "write", "--bs=4k", "--iodepth=1", "--sync=dsync", "--lat_percentiles=1")
-    file.unlink()
-    p50, p99 = (synced["lat_ns"]["percentile"][f"{p}.000000"] / 1000 for p in (50, 99))
-    loopback = _loopback_bytes_per_second(directory, broker_cpu)
-    print_table(
-        "The machine's limits",
-        ["what", "figure"],
-        [
-            ["O_DIRECT writes of 1 MiB, 8 in flight", f"{write['bw_bytes'] / MB:,.0f} MB/s"],
-            ["O_DIRECT reads of 1 MiB, 8 in flight", f"{read['bw_bytes'] / MB:,.0f} MB/s"],
-            ["one O_DSYNC write of 4 KiB", f"p50 {p50:,.0f} µs, p99 {p99:,.0f} µs"],
-            ["one loopback connection", f"{loopback / MB:,.0f} MB/s"],
-        ],
-    )
-    return min(float(write["bw_bytes"]), loopback)

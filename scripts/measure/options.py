@@ -50,9 +50,7 @@ def new_comparing_parser(
     parser = new_parser(program, description)
     both = ["corelog", "kafka"]
     parser.add_argument("--brokers", nargs="+", choices=both, default=both)
-    parser.add_argument(
-        "--quick", action="store_true", help=f"{quick}, a cold Kafka and no machine limits"
-    )
+    parser.add_argument("--quick", action="store_true", help=f"{quick}, and a cold Kafka")
     return parser
 
 

@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import brokers, clusters, machine, options
+from measure import brokers, clusters, options
 from measure.brokers import Broker
 from measure.clusters import Trio
+from measure.machine import Machine, describe
 from measure.rounds import CORELOG, KAFKA
 from testbed.node import scratch_directory
 
@@ -23,8 +24,7 @@ class Session:
     # CORELOG, KAFKA or both.
     columns: Sequence[str]
     corelog_settings: Mapping[str, str]
-    # None in a quick run.
-    limit_bytes_per_second: float | None
+    machine: Machine
 
     def broker(
         self,
@@ -62,12 +62,12 @@ def open_session(arguments: argparse.Namespace) -> Iterator[Session]:
     broker_cpu, generator_cpus = options.split_cpus()
     with scratch_directory(arguments.data_dir) as directory:
         version = subprocess.check_output([brokers.KAFKA_SCRIPT, "version"], text=True).strip()
-        print(f"{machine.describe(directory)}. Kafka is version {version}.")
+        print(f"{describe(directory)}. Kafka is version {version}.")
         print(f"The broker is on CPU {broker_cpu}, and the generator on {generator_cpus}.")
-        limit = None
+        machine = Machine(directory, broker_cpu, arguments.quick)
         if arguments.quick:
             print("A quick run: too short, and Kafka too cold, for its figures to be published.")
         else:
-            limit = machine.print_limits(directory, broker_cpu)
+            machine.print_limits()
         columns = [column for name, column in COLUMNS.items() if name in arguments.brokers]
-        yield Session(directory, broker_cpu, columns, dict(arguments.set), limit)
+        yield Session(directory, broker_cpu, columns, dict(arguments.set), machine)

@@ -1,8 +1,9 @@
-//! The charts, as SVG. An outcome has the same pen in each, and none of its text is in any.
+//! The charts, as SVG. An outcome has the same pen in each.
 
 use plotters::prelude::*;
 
 use super::axis::{Axis, GREATEST, Scale};
+use super::printable;
 use crate::limits::MAX_RESULTS;
 use crate::outcome::{Latency, Outcome, Percentiles, Sample};
 
@@ -21,6 +22,9 @@ const COLOURS: [RGBColor; MAX_RESULTS / 2] = [
 ];
 
 const SIZE: (u32, u32) = (560, 300);
+/// Where the lines begin.
+const LEFT: i32 = 68;
+const LEGEND_ROW: u32 = 20;
 /// About one for each pixel. A longer run is drawn by groups of samples.
 const MAX_POINTS: usize = 500;
 /// The labels of more nines would overlap.
@@ -55,19 +59,13 @@ const RATE: Dimension = (Scale::Linear, "MB/s");
 pub(super) fn charts(outcomes: &[Outcome]) -> Vec<Chart> {
     let mut charts = Vec::new();
     let mut add = |title: &str, x, y, line: &dyn Fn(&Outcome) -> Vec<Point>| {
-        let bounded = |(x, y): Point| (x.clamp(0.0, GREATEST), y.clamp(0.0, GREATEST));
-        let lines: Vec<Vec<_>> =
-            outcomes.iter().map(|it| line(it).into_iter().map(bounded).collect()).collect();
-        if lines.iter().any(|line| !line.is_empty()) {
-            let svg = draw(&lines, x, y).expect("drawing into a string does no I/O");
+        if let Some(svg) = chart(outcomes, x, y, line, &[]) {
             charts.push(Chart { title: title.to_owned(), svg });
         }
     };
 
     add("Produce latency by percentile", PERCENTILE, LATENCY, &|it| by_nines(&it.produce_latency));
-    add("End-to-end latency by percentile", PERCENTILE, LATENCY, &|it| {
-        it.end_to_end_latency.as_ref().map(by_nines).unwrap_or_default()
-    });
+    add("End-to-end latency by percentile", PERCENTILE, LATENCY, &end_to_end);
     add("Produced over time", TIME, RATE, &|it| {
         over_time(it, mean, |it| Some(it.produced.megabytes_per_second))
     });
@@ -86,6 +84,31 @@ pub(super) fn charts(outcomes: &[Outcome]) -> Vec<Chart> {
         });
     }
     charts
+}
+
+/// End-to-end latency by percentile, with a legend. `None` if no run had consumers.
+pub(super) fn latency_plot(outcomes: &[Outcome]) -> Option<String> {
+    let legend: Vec<_> = outcomes.iter().map(|it| printable(&it.label)).collect();
+    let latency = (Scale::Logarithmic, "end-to-end latency, ms (log scale)");
+    chart(outcomes, PERCENTILE, latency, &end_to_end, &legend)
+}
+
+fn chart(
+    outcomes: &[Outcome],
+    x: Dimension,
+    y: Dimension,
+    line: &dyn Fn(&Outcome) -> Vec<Point>,
+    legend: &[String],
+) -> Option<String> {
+    let bounded = |(x, y): Point| (x.clamp(0.0, GREATEST), y.clamp(0.0, GREATEST));
+    let lines: Vec<Vec<_>> =
+        outcomes.iter().map(|it| line(it).into_iter().map(bounded).collect()).collect();
+    let is_blank = lines.iter().all(Vec::is_empty);
+    (!is_blank).then(|| draw(&lines, x, y, legend).expect("drawing into a string does no I/O"))
+}
+
+fn end_to_end(outcome: &Outcome) -> Vec<Point> {
+    outcome.end_to_end_latency.as_ref().map(by_nines).unwrap_or_default()
 }
 
 /// Ends at the percentile that one record stands for, since none beyond it was measured.
@@ -130,17 +153,22 @@ fn draw(
     lines: &[Vec<Point>],
     x: Dimension,
     y: Dimension,
+    legend: &[String],
 ) -> Result<String, DrawingAreaErrorKind<std::io::Error>> {
     let across = Axis::new(x.0, lines.iter().flatten().map(|point| point.0));
     let up = Axis::new(y.0, lines.iter().flatten().map(|point| point.1));
     let mut svg = String::new();
     {
-        let area = SVGBackend::with_string(&mut svg, SIZE).into_drawing_area();
+        let size = (SIZE.0, SIZE.1 + LEGEND_ROW * legend.len() as u32);
+        let whole = SVGBackend::with_string(&mut svg, size).into_drawing_area();
+        // Whatever shows the file may have a dark background.
+        whole.fill(&WHITE)?;
+        let (area, below) = whole.split_vertically(SIZE.1);
         let mut chart = ChartBuilder::on(&area)
             .margin_top(10)
             .margin_right(28)
             .x_label_area_size(44)
-            .y_label_area_size(68)
+            .y_label_area_size(LEFT)
             .build_cartesian_2d(across.clone(), up.clone())?;
         let font = ("sans-serif", 15).into_font().color(&INK);
         chart
@@ -149,7 +177,7 @@ fn draw(
             .bold_line_style(GRID)
             .axis_style(INK)
             .label_style(font.clone())
-            .axis_desc_style(font)
+            .axis_desc_style(font.clone())
             .x_desc(x.1)
             .y_desc(y.1)
             .x_label_formatter(&|tick| across.label(*tick))
@@ -165,7 +193,17 @@ fn draw(
                 _ => chart.draw_series(LineSeries::new(points, stroke))?,
             };
         }
-        area.present()?;
+        for (index, label) in legend.iter().enumerate() {
+            let Pen { colour, is_dashed } = pen(index);
+            let top = LEGEND_ROW as i32 * index as i32;
+            let dashes: &[_] = if is_dashed { &[(0, 6), (10, 16), (20, 26)] } else { &[(0, 26)] };
+            for (from, to) in dashes {
+                let ends = [(LEFT + from, top + 6), (LEFT + to, top + 6)];
+                below.draw(&PathElement::new(ends, colour.stroke_width(2)))?;
+            }
+            below.draw_text(label, &font, (LEFT + 34, top + 1))?;
+        }
+        whole.present()?;
     }
     Ok(svg)
 }

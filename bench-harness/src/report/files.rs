@@ -1,4 +1,4 @@
-//! `corelog-bench report`: from result files to a table and a page.
+//! `corelog-bench report`: from result files to a table, a page and a plot.
 //!
 //! Nothing is written unless every file is a result.
 
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::charts::latency_plot;
 use crate::limits::{MAX_RESULT_BYTES, MAX_RESULTS};
 use crate::outcome::{FORMAT, Outcome};
 
@@ -19,6 +20,9 @@ pub struct Arguments {
     /// Also write a self-contained page, with charts
     #[arg(long, value_name = "FILE")]
     pub(super) html: Option<PathBuf>,
+    /// Also write a plot of end-to-end latency by percentile
+    #[arg(long, value_name = "FILE")]
+    pub(super) svg: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,26 +37,36 @@ pub enum ReportError {
     NotAResult(PathBuf, serde_json::Error),
     #[error("{0:?} is a result in format {1}, and this corelog-bench reads format {FORMAT}")]
     Format(PathBuf, u32),
-    #[error("{0:?} is one of the results; give --html another file")]
+    #[error("{0:?} is one of the results; write to another file")]
     WouldOverwrite(PathBuf),
+    #[error("--svg plots end-to-end latency, and none of these runs had a consumer")]
+    NothingToPlot,
     #[error("cannot write {0:?}: {1}")]
     Write(PathBuf, io::Error),
 }
 
-/// Writes the page if one is asked for, and returns the table to print.
+/// Writes the files that are asked for, and returns the table to print.
 pub fn command(arguments: &Arguments) -> Result<String, ReportError> {
     let results = &arguments.results;
     if results.len() > MAX_RESULTS {
         return Err(ReportError::TooMany(results.len()));
     }
     let outcomes = results.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
-    if let Some(page) = &arguments.html {
-        let real = |path: &PathBuf| fs::canonicalize(path).ok();
-        if real(page).is_some() && results.iter().any(|result| real(result) == real(page)) {
-            return Err(ReportError::WouldOverwrite(page.clone()));
+    let mut files = Vec::new();
+    if let Some(path) = &arguments.html {
+        files.push((path, super::html(&outcomes)));
+    }
+    if let Some(path) = &arguments.svg {
+        files.push((path, latency_plot(&outcomes).ok_or(ReportError::NothingToPlot)?));
+    }
+    let real = |path: &PathBuf| fs::canonicalize(path).ok();
+    for (path, _) in &files {
+        if real(path).is_some() && results.iter().any(|result| real(result) == real(path)) {
+            return Err(ReportError::WouldOverwrite(path.into()));
         }
-        fs::write(page, super::html(&outcomes))
-            .map_err(|error| ReportError::Write(page.clone(), error))?;
+    }
+    for (path, contents) in files {
+        fs::write(path, contents).map_err(|error| ReportError::Write(path.clone(), error))?;
     }
     Ok(super::table(&outcomes))
 }

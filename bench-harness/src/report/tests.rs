@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use plotters::coord::ranged1d::Ranged;
 
 use super::axis::{Axis, Scale};
+use super::charts::latency_plot;
 use super::rows::number;
 use super::{Arguments, command, html, table};
 use crate::limits::MAX_RESULTS;
@@ -83,6 +84,19 @@ fn a_page_has_only_the_charts_that_have_a_line() {
 }
 
 #[test]
+fn the_plot_has_a_line_and_a_label_for_each_result() {
+    let mut results = [outcome("one", 4.0, 3), outcome("</svg>&\u{1b}", 25.0, 3)];
+    assert_eq!(latency_plot(&results), None);
+    for result in &mut results {
+        result.end_to_end_latency = Some(result.produce_latency.clone());
+    }
+    let plot = latency_plot(&results).unwrap();
+    assert!(plot.contains("\none\n") && plot.contains(r"&lt;/svg&gt;&amp;\u{1b}"), "{plot}");
+    // Each colour is in a curve and in the legend.
+    assert_eq!(["#0072B2", "#D55E00"].map(|colour| plot.matches(colour).count()), [2, 2]);
+}
+
+#[test]
 fn a_long_run_makes_a_small_page_that_keeps_its_worst_second() {
     let mut day = outcome("day", 4.0, 86_400);
     day.samples[40_001].produce_latency.as_mut().unwrap().p99_ms = 700.0;
@@ -123,7 +137,8 @@ fn a_file_that_is_not_a_result_is_named_and_nothing_is_written() {
     let good = file("good.json", json.as_bytes());
     let page = directory.path().join("page.html");
     let report = |results: Vec<PathBuf>, page: &PathBuf| {
-        command(&Arguments { results, html: Some(page.clone()) }).map_err(|error| error.to_string())
+        command(&Arguments { results, html: Some(page.clone()), svg: None })
+            .map_err(|error| error.to_string())
     };
 
     for (bad, cause) in [

@@ -2,21 +2,22 @@
 
 The broker, or a cluster's three nodes, has one CPU and corelog-bench has the others. The brokers
 take turns, and every run is checked. Each workload's tables are printed as it ends, and a summary
-of all at the end. All take about 75 minutes. docs/benchmarks.md gives the method.
+of all at the end. All take about 85 minutes, so they can be run in parts, which --merge then joins.
+docs/benchmarks.md gives the method.
 """
 
 import argparse
 import signal
 import sys
 import time
-from contextlib import redirect_stdout
 from pathlib import Path
 
-from measure import options
+from measure import machine, options
 from measure.rounds import print_runs
 from measure.session import open_session
 from measure.suite import disk, failover, lifecycle, replicated, summary, traffic
 from measure.suite.arena import Arena
+from measure.suite.results import PLOT, PLOTTED, Entry, Results
 from measure.suite.trial import Trial, Workload
 from measure.tables import print_table
 from testbed.node import copy_binary
@@ -47,7 +48,16 @@ def parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="a new or empty directory for results and reports (under target/compare)",
     )
+    parser.add_argument(
+        "--merge",
+        type=Path,
+        nargs="+",
+        metavar="DIR",
+        help="run nothing, and make one summary of these outputs; later ones replace earlier",
+    )
     arguments = parser.parse_args()
+    if arguments.merge and arguments.workloads:
+        parser.error("--merge runs no workloads")
     arguments.workloads = [it for name in arguments.workloads for it in GROUPS.get(name, [name])]
     for name in set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {name!r}; choose from {names}")
@@ -71,6 +81,8 @@ def run(workload: Workload, trial: Trial) -> list[list[str]]:
         print_runs(f"{workload.name}: {trial.shape}", trial.runs)
         with trial.surviving("The report"):
             trial.save(workload.goals[0].figure)
+            if workload.name == PLOTTED:
+                trial.plot(workload.goals[0].figure, trial.directory.with_name(PLOT))
     rows = summary.rows(workload, trial)
     print_table(f"{workload.name}: goals", summary.HEADER, rows)
     print()
@@ -79,24 +91,42 @@ def run(workload: Workload, trial: Trial) -> list[list[str]]:
     return rows
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def describe(arguments: argparse.Namespace) -> str:
+    flags = ["--quick" if arguments.quick else f"--rounds {arguments.rounds}"]
+    flags += [f"--set {key}={value}" for key, value in arguments.set]
+    where = machine.describe(arguments.data_dir)
+    return f"{time.strftime('%Y-%m-%d %H:%M')}, `{' '.join(flags)}`, {where}"
+
+
+def run_all(arguments: argparse.Namespace, results: Results) -> list[str]:
+    """Returns the workloads in which something failed."""
     # As an exception, so that the brokers are stopped and their data is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    rows: list[list[str]] = []
     failed = []
     with open_session(arguments) as session, Arena(session) as arena:
+        invocation = describe(arguments)
         bench = copy_binary(session.directory, "corelog-bench")
         for name, workload in WORKLOADS.items():
             if arguments.workloads and name not in arguments.workloads:
                 continue
-            trial = Trial(name, arena, bench, arguments)
-            rows += run(workload, trial)
+            trial = Trial(workload, arena, bench, arguments)
+            rows = run(workload, trial)
+            remarks = [f"{it} did not keep up with the fixed rate." for it in sorted(trial.behind)]
+            results.entries[name] = Entry(rows, invocation, remarks)
+            results.save()
             if trial.failed:
                 failed.append(name)
-            with (arguments.output / "summary.md").open("w") as file, redirect_stdout(file):
-                print_table("Summary", summary.HEADER, rows)
-    print_table("Summary", summary.HEADER, rows)
+    return failed
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    results = Results(arguments.output)
+    for directory in arguments.merge or ():
+        results.take_from(directory)
+    failed = [] if arguments.merge else run_all(arguments, results)
+    results.save()
+    results.print()
     print(f"Results and reports are in {arguments.output}", file=sys.stderr)
     if failed:
         sys.exit(f"Runs failed, and have no figures, in: {', '.join(failed)}")

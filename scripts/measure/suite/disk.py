@@ -3,17 +3,17 @@
 import shlex
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from measure.brokers import Broker
 from measure.ratios import AtLeast, Under
-from measure.rounds import Figure, Figures, InvalidRunError
-from measure.suite import evict
+from measure.rounds import KAFKA, Figure, Figures, InvalidRunError
+from measure.suite import evict, limits
 from measure.suite.arena import turn
 from measure.suite.load import Load, shape_of, usage
-from measure.suite.traffic import P999, latencies
-from measure.suite.trial import Goal, Trial, Workload
+from measure.suite.traffic import LOWER_P999, latencies
+from measure.suite.trial import SYNCED_TOPIC, Goal, Keys, Trial, Workload
 from testbed import procfs, topics
 from testbed.raw_client import RawClient
 from testbed.units import GIB, MB, MIB
@@ -48,14 +48,14 @@ UNEVENNESS = Figure("p99.9 over time, worst fifth / median fifth", 2, min)
 WORST_SECOND = Figure("p99.9 in the worst second, ms", 2, min)
 
 
-def _drain(trial: Trial, broker: Broker) -> Figures:
+def _drain(trial: Trial, broker: Broker, more: Keys) -> Figures:
     size = QUICK_BACKLOG_BYTES if trial.quick else BACKLOG_BYTES
     trial.arena.require_room(int(size * BACKLOG_GROWTH))
     keys = {"backlog": size, "warm_up": "1s", "duration": "1s" if trial.quick else "5s"}
     command = shlex.join([sys.executable, "-m", evict.__name__, str(broker.data_dir)])
     with turn(broker):
         read_before = procfs.disk_read_bytes(broker.pid)
-        outcome = trial.run(broker, "backlog", keys, "--before-drain", command)
+        outcome = trial.run(broker, "backlog", {**keys, **more}, "--before-drain", command)
         from_disk = procfs.disk_read_bytes(broker.pid) - read_before
     trial.shape = f"{size / GIB:g} GiB from a cold cache, {shape_of(outcome)}"
     backlog = outcome["backlog"]
@@ -70,11 +70,6 @@ def _drain(trial: Trial, broker: Broker) -> Figures:
     }
 
 
-def _backlog(trial: Trial) -> None:
-    Load(trial, "bulk").warm_kafka()
-    trial.take_turns({name: partial(_drain, trial, it) for name, it in trial.brokers.items()})
-
-
 def unevenness(seconds: Sequence[float]) -> float:
     """The mean of the worst of SPANS equal spans, over that of the median one."""
     count = min(SPANS, len(seconds))
@@ -83,12 +78,12 @@ def unevenness(seconds: Sequence[float]) -> float:
     return max(means) / statistics.median(means)
 
 
-def _retain(trial: Trial, broker: Broker) -> Figures:
+def _retain(trial: Trial, broker: Broker, more: Keys) -> Figures:
     trial.arena.require_room(2 * GIB)
     keys = QUICK_RETENTION_KEYS if trial.quick else RETENTION_KEYS
     with turn(broker):
         try:
-            outcome = trial.run(broker, "retention", keys, "--keep-topic")
+            outcome = trial.run(broker, "retention", {**keys, **more}, "--keep-topic")
             (topic,) = topics.names(broker.address)
             with RawClient(broker.address) as client:
                 starts = client.start_offsets(topic, range(int(outcome["workload"]["partitions"])))
@@ -103,22 +98,23 @@ def _retain(trial: Trial, broker: Broker) -> Figures:
     return {UNEVENNESS: unevenness(seconds), WORST_SECOND: max(seconds), **latencies(outcome)}
 
 
-def _retention(trial: Trial) -> None:
+def _compare(measure: Callable[[Trial, Broker, Keys], Figures], trial: Trial) -> None:
     Load(trial, "bulk").warm_kafka()
-    trial.take_turns({name: partial(_retain, trial, it) for name, it in trial.brokers.items()})
+    trial.take_turns({name: partial(measure, trial, it, {}) for name, it in trial.brokers.items()})
+    trial.add_synced_round(lambda: measure(trial, trial.brokers[KAFKA], SYNCED_TOPIC))
 
 
 BACKLOG = Workload(
     "backlog",
-    _backlog,
+    partial(_compare, _drain),
     [
-        Goal(DRAIN_RATE, "1.5x", AtLeast(1.5)),
+        Goal(DRAIN_RATE, "1.5x", AtLeast(1.5), limits=[limits.DISK_READS]),
         Goal(P99_RISE, "under 2", value=Under(2)),
-        Goal(DRAIN_P99),
+        Goal(DRAIN_P99, limits=[limits.synced_write(99)]),
     ],
 )
 RETENTION = Workload(
     "retention",
-    _retention,
-    [Goal(P999, "lower", Under(1)), Goal(UNEVENNESS, "flat: under 2", value=Under(2))],
+    partial(_compare, _retain),
+    [LOWER_P999, Goal(UNEVENNESS, "flat: under 2", value=Under(2))],
 )

@@ -103,6 +103,15 @@ def _round(trial: Trial, cluster: Trio, killed: set[int]) -> Figures:
     return figures
 
 
+def _synced_round(trial: Trial, cluster: Trio, killed: set[int]) -> Figures:
+    """Only the first fault, since each takes Kafka a minute or more."""
+    _heal(cluster, killed)
+    (topic,) = topics.names(cluster.address)
+    with cluster.unmeasured():
+        topics.alter(cluster.address, topic, {"flush.messages": 1})
+    return _strike(trial, cluster, FAULTS[0], killed)
+
+
 def _failover(trial: Trial) -> None:
     session = trial.arena.session
     for column in session.columns:
@@ -113,7 +122,10 @@ def _failover(trial: Trial) -> None:
         with trial.surviving(column), session.cluster(column, {}, kafka_environment=()) as cluster:
             with cluster.unmeasured():
                 trial.run(cluster, "failover", first, "--keep-topic")
-            trial.take_turns({column: partial(_round, trial, cluster, set())}, rounds)
+            killed: set[int] = set()
+            trial.take_turns({column: partial(_round, trial, cluster, killed)}, rounds)
+            if is_kafka:
+                trial.add_synced_round(partial(_synced_round, trial, cluster, killed))
     trial.note(
         "The producers look up the leaders after any error, or after 1 s of silence, and then"
         " every 35 ms. Their request timeout of 30 s plays no part."

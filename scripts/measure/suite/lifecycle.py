@@ -12,8 +12,9 @@ from measure.brokers import Broker
 from measure.figures import RECORD_RATE
 from measure.ratios import AtLeast, Under
 from measure.rounds import CORELOG, KAFKA, Figure, Figures, InvalidRunError
+from measure.suite import limits
 from measure.suite.load import Load, cpu_seconds, lap_bytes, usage
-from measure.suite.trial import Goal, Keys, Outcome, Trial, Workload
+from measure.suite.trial import SYNCED_TOPIC, Goal, Keys, Outcome, Trial, Workload
 from testbed import batches, procfs, topics
 from testbed.raw_client import RawClient
 from testbed.units import GIB, KIB, MIB
@@ -59,17 +60,18 @@ def _partitions(trial: Trial) -> None:
         KAFKA: {"warm_up": "5s", "duration": "5s"},
     }
 
-    def measure(column: str) -> Figures:
+    def measure(column: str, more: Keys) -> Figures:
         broker = trial.brokers[column]
         if broker.restart:
             # Or the last run's freed memory would hide what the partitions take.
             broker.thaw()
             broker.restart()
-        return load.measure(column, None if trial.quick else lengths[column])
+        return load.measure(column, more if trial.quick else {**lengths[column], **more})
 
     if KAFKA in trial.brokers:
         trial.note("Kafka's memory is what it takes beyond its heap, which is resident throughout.")
-    trial.take_turns({column: partial(measure, column) for column in trial.brokers})
+    trial.take_turns({column: partial(measure, column, {}) for column in trial.brokers})
+    trial.add_synced_round(partial(measure, KAFKA, SYNCED_TOPIC))
 
 
 @dataclass
@@ -84,6 +86,7 @@ class _Crashing:
     # The offsets of the batch that each partition took last.
     _offsets: dict[int, int] = field(default_factory=dict)
     _batch: bytes = b""
+    _recoveries: int = 0
 
     @property
     def _ledger(self) -> str:
@@ -123,6 +126,10 @@ class _Crashing:
                 began = time.time()
                 self.broker.start()
             self._check_last_writes()
+            self._recoveries += 1
+            if self.column == KAFKA and self._recoveries == self.trial.rounds:
+                # For the synced round. The next write to each partition syncs all that it holds.
+                topics.alter(self.broker.address, self.topic, {"flush.messages": 1})
             self._write_and_kill()
         finally:
             self.broker.lives[-1].kill()
@@ -141,11 +148,12 @@ def _recovery(trial: Trial) -> None:
         crashing.fill(size)
         columns[column] = crashing.recover
     trial.take_turns(columns)
+    trial.add_synced_round(lambda: columns[KAFKA]())
 
 
-def _start_empty(trial: Trial, column: str) -> Figures:
+def _start_empty(trial: Trial, column: str, settings: Keys) -> Figures:
     # Kafka's own heap, and not touched in advance.
-    with trial.arena.session.broker(column, {}, kafka_environment=()) as broker:
+    with trial.arena.session.broker(column, settings, kafka_environment=()) as broker:
         first = time.monotonic() - broker.lives[-1].began
         time.sleep(SETTLE_SECONDS)
         resident = procfs.resident_bytes(broker.pid)
@@ -159,7 +167,8 @@ def _start_empty(trial: Trial, column: str) -> Figures:
 def _footprint(trial: Trial) -> None:
     trial.shape = "an empty node"
     columns = trial.arena.session.columns
-    trial.take_turns({column: partial(_start_empty, trial, column) for column in columns})
+    trial.take_turns({column: partial(_start_empty, trial, column, {}) for column in columns})
+    trial.add_synced_round(partial(_start_empty, trial, KAFKA, {"log.flush.interval.messages": 1}))
 
 
 PARTITIONS = Workload(
@@ -169,7 +178,7 @@ PARTITIONS = Workload(
         Goal(CREATION, "a tenth", Under(0.1)),
         Goal(IDLE_MEMORY, "under 50 KiB", value=Under(50)),
         Goal(IDLE_CPU),
-        Goal(RECORD_RATE, "2x", AtLeast(2)),
+        Goal(RECORD_RATE, "2x", AtLeast(2), limits=limits.written_and_sent(KIB)),
     ],
 )
 RECOVERY = Workload(

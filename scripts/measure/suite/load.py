@@ -23,7 +23,7 @@ from measure.rounds import (
     warm_up,
 )
 from measure.suite.arena import turn
-from measure.suite.trial import Keys, Outcome, Trial
+from measure.suite.trial import SYNCED_TOPIC, Keys, Outcome, Trial
 from testbed.units import GB, MB, MIB
 
 RUN_SECONDS = 5.0
@@ -182,5 +182,5 @@ class Load:
             short = self._reusing_pages(small_segment_bytes)
             columns[KAFKA_AGAIN] = columns[KAFKA]
             columns[KAFKA_REUSING] = partial(self.measure, KAFKA, short)
-            columns[KAFKA_SYNCED] = partial(self.measure, KAFKA, {"topic.flush.messages": 1})
+            columns[KAFKA_SYNCED] = partial(self.measure, KAFKA, SYNCED_TOPIC)
         self.trial.take_turns(columns)

@@ -14,7 +14,7 @@ from functools import partial
 
 from measure.clusters import NODES, Trio
 from measure.figures import BROKER_CPU, BYTE_RATE, RECORD_RATE
-from measure.ratios import AtLeast, Under
+from measure.ratios import AtLeast
 from measure.rounds import (
     CORELOG,
     KAFKA,
@@ -25,9 +25,9 @@ from measure.rounds import (
     run_once,
     warm_up,
 )
-from measure.suite import load
-from measure.suite.traffic import P99, end_to_end, rates
-from measure.suite.trial import Goal, Keys, Outcome, Trial, Workload
+from measure.suite import limits, load
+from measure.suite.traffic import LOWER_P99, end_to_end, rates
+from measure.suite.trial import SYNCED_TOPIC, Goal, Keys, Outcome, Trial, Workload
 from testbed import topics
 from testbed.units import MB, MIB
 
@@ -166,8 +166,14 @@ def _replicated(shape: str, trial: Trial) -> None:
         keys = _short_retention(peaks[KAFKA][BYTE_RATE] * MB)
         columns[KAFKA_REUSING] = partial(runs.measure, KAFKA, keys, rate)
     trial.take_turns(columns)
+    synced = {**_lasting(FLAT_OUT_SECONDS), **SYNCED_TOPIC}
+    trial.add_synced_round(partial(runs.measure, KAFKA, synced, rate))
 
 
-GOALS = [Goal(BYTE_RATE, "1.5x", AtLeast(1.5)), Goal(P99, "lower", Under(1)), Goal(BROKER_CPU)]
+GOALS = [
+    Goal(BYTE_RATE, "1.5x", AtLeast(1.5), limits=[limits.disk_writes(NODES)]),
+    LOWER_P99,
+    Goal(BROKER_CPU),
+]
 KEYED = Workload("replicated-keyed", partial(_replicated, "keyed"), GOALS)
 BULK = Workload("replicated-bulk", partial(_replicated, "bulk"), GOALS)

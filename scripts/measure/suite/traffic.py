@@ -6,13 +6,15 @@ from collections.abc import Callable
 from measure.figures import BROKER_CPU, BYTE_RATE, MACHINE_CPU, RECORD_RATE
 from measure.ratios import AtLeast, Under
 from measure.rounds import KAFKA_SYNCED, Figure, Figures
+from measure.suite import limits
 from measure.suite.load import Load, cpu_seconds, paced, usage
 from measure.suite.trial import Goal, Outcome, Trial, Workload
-from testbed.units import MIB
+from testbed.units import KIB, MIB
 
 # With these, Kafka deletes segments during a run and reuses their pages.
 SEGMENT_BYTES = 16 * MIB
 KEYED_SEGMENT_BYTES = MIB
+SMALL_RECORD_BYTES = 100
 
 RECORDS_PER_CPU = Figure("records per broker CPU second", 0, max)
 BATCH_RATE = Figure("batches/s", 0, max)
@@ -71,31 +73,54 @@ def _latency(trial: Trial) -> None:
     Load(trial, "latency", latencies, {"rate": rate}).compare(SEGMENT_BYTES)
 
 
+LOWER_P99 = Goal(P99, "lower", Under(1), limits=[limits.synced_write(99)])
+LOWER_P999 = Goal(P999, "lower", Under(1), limits=[limits.synced_write(99.9)])
+
 BULK = Workload(
     "bulk",
     _at_full_speed(rates),
     [
-        Goal(BYTE_RATE, "1.5x, or 85% of the machine's limit", AtLeast(1.5), least_share=0.85),
-        Goal(BROKER_CPU, "half", Under(0.5)),
+        Goal(
+            BYTE_RATE,
+            "1.5x, or 85% of the machine's limit",
+            AtLeast(1.5),
+            least_share=0.85,
+            limits=limits.written_and_sent(),
+        ),
+        Goal(BROKER_CPU, "half", Under(0.5), limits=[limits.LOOPBACK_CPU]),
         Goal(MACHINE_CPU),
     ],
 )
-SMALL = Workload("small", _at_full_speed(rates), [Goal(RECORDS_PER_CPU, "2x", AtLeast(2))])
+SMALL = Workload(
+    "small",
+    _at_full_speed(rates),
+    [
+        Goal(
+            RECORDS_PER_CPU,
+            "2x",
+            AtLeast(2),
+            limits=[limits.sent_per_cpu_second(SMALL_RECORD_BYTES)],
+        )
+    ],
+)
 KEYED = Workload(
     "keyed",
     _at_full_speed(rates, KEYED_SEGMENT_BYTES),
     [
-        Goal(BATCH_RATE, "3x", AtLeast(3)),
+        Goal(BATCH_RATE, "3x", AtLeast(3), limits=limits.written_and_sent(KIB)),
         Goal(BATCH_RATE, "10x synced Kafka", AtLeast(10), peer=KAFKA_SYNCED),
     ],
 )
 LATENCY = Workload(
     "latency",
     _latency,
-    [Goal(P99, "lower", Under(1)), Goal(P999, "lower", Under(1)), Goal(RECORD_RATE)],
+    [LOWER_P99, LOWER_P999, Goal(RECORD_RATE)],
 )
 FANOUT = Workload(
     "fanout",
     _at_full_speed(_fanned_out),
-    [Goal(OUT_RATE, "1.5x", AtLeast(1.5)), Goal(BROKER_CPU, "1.5x less", Under(1 / 1.5))],
+    [
+        Goal(OUT_RATE, "1.5x", AtLeast(1.5), limits=[limits.LOOPBACK]),
+        Goal(BROKER_CPU, "1.5x less", Under(1 / 1.5), limits=[limits.LOOPBACK_CPU]),
+    ],
 )

@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,8 +20,21 @@ from typing import Any
 from measure.brokers import Broker
 from measure.clusters import Trio
 from measure.ratios import Bound
-from measure.rounds import Figure, Figures, InvalidRunError, Measurement, run_once, turns
+from measure.rounds import (
+    CORELOG,
+    KAFKA,
+    KAFKA_SYNCED,
+    Figure,
+    Figures,
+    InvalidRunError,
+    Measurement,
+    best_kafka,
+    run_once,
+    turns,
+    values_of,
+)
 from measure.suite.arena import Arena
+from measure.suite.limits import Limit
 from testbed.server import Server, set_flags
 
 # Only to tell a hang from a slow run: corelog-bench has its own deadlines.
@@ -30,6 +43,9 @@ RUN_SECONDS = 900
 # As bench-harness/src/outcome.rs describes it.
 Outcome = Mapping[str, Any]
 Keys = Mapping[str, object]
+
+# What makes Kafka sync before it acknowledges.
+SYNCED_TOPIC: Keys = {"topic.flush.messages": 1}
 
 
 @dataclass(frozen=True)
@@ -42,10 +58,11 @@ class Goal:
     ratio: Bound | None = None
     # On corelog's own figure.
     value: Bound | None = None
-    # Of the machine's limit, for a figure in MB/s.
+    # Of the nearest of `limits`.
     least_share: float | None = None
     # The column to compare with, in place of the best Kafka that does not sync.
     peer: str | None = None
+    limits: Sequence[Limit] = ()
 
 
 @dataclass(frozen=True)
@@ -56,12 +73,14 @@ class Workload:
 
 
 class Trial:
-    def __init__(self, name: str, arena: Arena, bench: Path, arguments: argparse.Namespace) -> None:
-        self.name = name
+    def __init__(
+        self, workload: Workload, arena: Arena, bench: Path, arguments: argparse.Namespace
+    ) -> None:
+        self.name = workload.name
         self.arena = arena
         self.quick: bool = arguments.quick
         self.rounds: int = arguments.rounds
-        self.directory: Path = arguments.output / name
+        self.directory: Path = arguments.output / self.name
         # Closes when the workload has run.
         self.stack = ExitStack()
         self.shape = ""
@@ -69,12 +88,16 @@ class Trial:
         self.notes: list[str] = []
         # Columns, or other parts of the work.
         self.failed: set[str] = set()
+        # Columns that did not keep up with a fixed rate in some round.
+        self.behind: set[str] = set()
+        self._probes = [limit.probe for goal in workload.goals for limit in goal.limits]
         self._bench = bench
         self._numbers = itertools.count(1)
         # The result files of `run`, by their labels.
         self._results: dict[str, Path] = {}
         # That of the measured run under way.
         self._label: str | None = None
+        self._column = ""
         self.directory.mkdir()
 
     @cached_property
@@ -106,13 +129,22 @@ class Trial:
         runs: dict[str, list[Figures]] = {column: [] for column in columns}
         for number in range(rounds or self.rounds):
             for column in turns(columns, number):
-                self._label = _label(column, number)
+                self._label, self._column = _label(column, number), column
                 if column not in self.failed:
                     with self.surviving(column):
                         label = f"{self.name}, {self._label}"
-                        runs[column].append(run_once(label, columns[column]))
+                        figures = run_once(label, columns[column])
+                        runs[column].append({**figures, **self._probe_after(column)})
         self._label = None
         self.runs |= {column: each for column, each in runs.items() if column not in self.failed}
+
+    def add_synced_round(self, measurement: Measurement) -> None:
+        """For a workload that takes too long to give the synced Kafka a turn in every round."""
+        if KAFKA in self.runs:
+            self.take_turns({KAFKA_SYNCED: measurement}, rounds=1)
+
+    def _probe_after(self, column: str) -> Figures:
+        return self.arena.session.machine.measure(self._probes if column == CORELOG else ())
 
     def run(
         self,
@@ -137,6 +169,8 @@ class Trial:
         outcome: Outcome = json.loads(result.read_text())
         for warning in outcome["warnings"] if self.is_measuring else ():
             self.note(f"{label}: {warning}")
+        if self.is_measuring and outcome["pace"] and not outcome["pace"]["kept_up"]:
+            self.behind.add(self._column)
         return outcome
 
     @contextmanager
@@ -159,14 +193,23 @@ class Trial:
             for column, runs in self.runs.items()
         }
         self.directory.with_suffix(".json").write_text(json.dumps(titled, indent=2))
+        self._report(headline, self.runs, "--html", self.directory.with_suffix(".html"))
+
+    def plot(self, headline: Figure, file: Path) -> None:
+        """Draws the latencies in the median round of the summary's three columns."""
+        kafka = best_kafka(headline, values_of(headline, self.runs))
+        columns = [it for it in (CORELOG, kafka, KAFKA_SYNCED) if it and it in self.runs]
+        self._report(headline, columns, "--svg", file)
+
+    def _report(self, headline: Figure, columns: Iterable[str], flag: str, file: Path) -> None:
         shown = []
-        for column, runs in self.runs.items():
+        for column in columns:
+            runs = self.runs[column]
             _, number = sorted((run[headline], n) for n, run in enumerate(runs))[len(runs) // 2]
             if result := self._results.get(_label(column, number), self._results.get(column)):
                 shown.append(result)
         if shown:
-            page = self.directory.with_suffix(".html")
-            command: list[Path | str] = [self._bench, "report", *shown, "--html", page]
+            command: list[Path | str] = [self._bench, "report", *shown, flag, file]
             subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 
