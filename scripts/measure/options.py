@@ -20,7 +20,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def new_parser(program: str, description: str | None) -> argparse.ArgumentParser:
+def new_node_parser(program: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -39,6 +39,11 @@ def new_parser(program: str, description: str | None) -> argparse.ArgumentParser
         metavar="KEY=VALUE",
         help="a setting for corelog",
     )
+    return parser
+
+
+def new_parser(program: str, description: str | None) -> argparse.ArgumentParser:
+    parser = new_node_parser(program, description)
     parser.add_argument("--rounds", type=positive, default=3, help="(%(default)s)")
     return parser
 

@@ -41,6 +41,22 @@ def resident_bytes(pid: int) -> int:
     return _size(Path(f"/proc/{pid}/status"), "VmRSS")
 
 
+def descriptors(pid: int) -> int:
+    return sum(1 for _ in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def socket_queues(port: int) -> list[tuple[int, int]]:
+    """For each IPv4 connection that was accepted at `port`: its unsent and its unread bytes."""
+    established = "01"
+    queues = []
+    for line in Path("/proc/net/tcp").read_text().splitlines()[1:]:
+        _, local, _, state, sizes, *_ = line.split()
+        if state == established and local.endswith(f":{port:04X}"):
+            unsent, unread = sizes.split(":")
+            queues.append((int(unsent, 16), int(unread, 16)))
+    return queues
+
+
 def available_memory_bytes() -> int:
     return _size(Path("/proc/meminfo"), "MemAvailable")
 

@@ -1,0 +1,1 @@
+"""scripts/soak: a long mixed run, and the judging of its flatness."""
