@@ -1,4 +1,4 @@
-//! Accepts connections on a plain thread, and gives each to the shard that has the fewest.
+//! Accepts connections on a plain thread, and gives each to a shard that has the fewest.
 
 use std::io;
 use std::net::TcpListener;
@@ -11,6 +11,7 @@ use futures_lite::future::block_on;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
+use super::placement;
 use super::shards::Mailboxes;
 use crate::connection;
 use crate::limits::{ACCEPT_PAUSE, REPEAT_WARNING_AFTER};
@@ -22,7 +23,8 @@ pub fn spawn(
 ) -> io::Result<()> {
     let places = Arc::new(Semaphore::new(max_connections));
     // Each of a shard's connections holds a clone of its token.
-    let tokens: Vec<_> = mailboxes.ids().map(|id| (id, Arc::new(()))).collect();
+    let tokens: Vec<_> = mailboxes.ids().map(|_| Arc::new(())).collect();
+    let mut rng = fastrand::Rng::new();
     let mut warned_at: Option<Instant> = None;
     let accept = move || loop {
         if places.available_permits() == 0
@@ -43,8 +45,8 @@ pub fn spawn(
                 continue;
             }
         };
-        let fewest = tokens.iter().min_by_key(|(_, token)| Arc::strong_count(token));
-        let (id, token) = fewest.expect("there is a shard").clone();
+        let id = placement::with_fewest(tokens.iter().map(Arc::strong_count), &mut rng);
+        let token = tokens[id.0].clone();
         mailboxes.send(id, move |shard| {
             let shard = shard.clone();
             runtime::spawn(async move {

@@ -3,6 +3,7 @@
 mod acceptor;
 pub mod budget;
 mod cleaning;
+mod placement;
 mod plan;
 mod router;
 pub mod routes;

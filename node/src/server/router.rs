@@ -6,9 +6,11 @@ use std::sync::Arc;
 use corelog_coordination::metadata::{Image, Removal, Topic, TopicChange};
 use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime;
+use corelog_wire::NodeId;
 use futures_lite::future::block_on;
 use futures_util::future::join_all;
 
+use super::placement::{Here, Placement};
 use super::routes::{Route, Routes};
 use super::shards::{Mailboxes, ShardId};
 use crate::settings::Settings;
@@ -17,17 +19,17 @@ pub(super) struct Router {
     settings: Arc<Settings>,
     mailboxes: Mailboxes,
     routes: Routes,
-    replicas_by_shard: Vec<usize>,
+    placement: Placement,
     /// What the last image listed. The shards are at work on it, or have done it.
     removals: BTreeSet<Removal>,
 }
 
 impl Router {
     pub fn new(settings: Arc<Settings>, mailboxes: Mailboxes, image: Arc<Image>) -> Router {
-        let replicas_by_shard = mailboxes.ids().map(|_| 0).collect();
+        let placement = Placement::new(mailboxes.ids().count(), fastrand::Rng::new());
         let routes = Routes { image: image.clone(), by_id: imbl::OrdMap::new() };
         let removals = image.removals(settings.node_id).collect();
-        let mut router = Router { settings, mailboxes, routes, replicas_by_shard, removals };
+        let mut router = Router { settings, mailboxes, routes, placement, removals };
         image.topics().for_each(|topic| router.place(topic));
         router
     }
@@ -49,7 +51,7 @@ impl Router {
                 TopicChange::Created(topic) | TopicChange::Changed(topic) => self.place(topic),
                 TopicChange::Deleted(topic) => {
                     let route = self.routes.by_id.remove(&topic.id).expect("it had a route");
-                    route.owners.iter().flatten().for_each(|it| self.replicas_by_shard[it.0] -= 1);
+                    self.placement.release(&route.owners);
                 }
             }
         }
@@ -74,32 +76,20 @@ impl Router {
         }
     }
 
-    /// Makes the topic's route. Replicas without an owner are dealt round the shards, those with
-    /// the fewest first. The ones that this node is meant to lead are dealt before the others, so
-    /// that they are spread evenly too.
+    /// Makes the topic's route.
     fn place(&mut self, topic: &Arc<Topic>) {
-        let node = self.settings.node_id;
+        let here =
+            |replicas: &[NodeId]| match replicas.iter().position(|&it| it == self.settings.node_id)
+            {
+                None => Here::No,
+                Some(0) => Here::Leads,
+                Some(_) => Here::Follows,
+            };
+        let replicas: Vec<_> = topic.partitions.iter().map(|it| here(&it.replicas)).collect();
         let earlier = self.routes.by_id.get(&topic.id);
         let mut owners = earlier.map_or(Vec::new(), |route| route.owners.clone());
-        owners.resize(topic.partitions.len(), None);
-        let mut new = Vec::new();
-        for (at, (owner, partition)) in owners.iter_mut().zip(&topic.partitions).enumerate() {
-            match (partition.replicas.contains(&node), *owner) {
-                (true, None) => new.push(at),
-                (false, Some(shard)) => {
-                    self.replicas_by_shard[shard.0] -= 1;
-                    *owner = None;
-                }
-                _ => {}
-            }
-        }
-        new.sort_by_key(|&at| topic.partitions[at].replicas[0] != node);
-        let mut shards: Vec<_> = self.mailboxes.ids().collect();
-        shards.sort_by_key(|shard| self.replicas_by_shard[shard.0]);
-        for (at, shard) in new.into_iter().zip(shards.into_iter().cycle()) {
-            self.replicas_by_shard[shard.0] += 1;
-            owners[at] = Some(shard);
-        }
+        owners.resize(replicas.len(), None);
+        self.placement.assign(&mut owners, &replicas);
         let settings = self.settings.topic(&topic.settings);
         let route = Route { topic: topic.clone(), settings, owners };
         self.routes.by_id.insert(topic.id, Arc::new(route));
