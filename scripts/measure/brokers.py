@@ -97,20 +97,23 @@ class Broker:
                     return
 
 
-def confine(node: Node, cpu: int) -> None:
-    node.cores = [cpu]
-    node.wrapper = pinned(cpu)
+def confine(node: Node, *cpus: int) -> None:
+    node.cores = list(cpus)
+    node.wrapper = pinned(*cpus)
     # As many as the JVM takes for itself.
     node.descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 
 
 @contextmanager
-def corelog(parent: Path, cpu: int, settings: Mapping[str, object]) -> Iterator[Broker]:
+def corelog(
+    parent: Path, cpu: int, settings: Mapping[str, object], more_cpus: Sequence[int] = ()
+) -> Iterator[Broker]:
+    """It has a shard on each CPU."""
     with (
         scratch_directory(parent) as directory,
         Node(copy_binary(directory), directory, settings) as node,
     ):
-        confine(node, cpu)
+        confine(node, cpu, *more_cpus)
         node.start()
 
         def restart() -> None:

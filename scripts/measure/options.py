@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import signal
+import sys
 from pathlib import Path
 
 from testbed.node import DEFAULT_SCRATCH
@@ -57,6 +59,11 @@ def new_comparing_parser(
     parser.add_argument("--brokers", nargs="+", choices=both, default=both)
     parser.add_argument("--quick", action="store_true", help=f"{quick}, and a cold Kafka")
     return parser
+
+
+def exit_on_sigterm() -> None:
+    """By an exception, so that the brokers are stopped and their data is removed."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def split_cpus() -> tuple[int, list[int]]:

@@ -1,5 +1,6 @@
-"""Kafka's v2 record batches: encoding plain ones, and reading the headers of any."""
+"""Kafka's v2 record batches: encoding simple ones, and reading the headers of any."""
 
+import gzip
 import struct
 import time
 from collections.abc import Sequence
@@ -39,14 +40,17 @@ def _varint(number: int) -> bytes:
     return bytes([*encoded, rest])
 
 
-def encode(values: Sequence[bytes]) -> bytes:
-    """An uncompressed batch of records without keys, from no producer in particular."""
+def encode(values: Sequence[bytes], *, gzipped: bool = False) -> bytes:
+    """A batch of records without keys, from no producer in particular."""
     now = time.time_ns() // 1_000_000
-    parts = [_HEADER.pack(0, len(values) - 1, now, now, -1, -1, -1, len(values))]
+    codec = CODECS.index("gzip" if gzipped else "none")
+    header = _HEADER.pack(codec, len(values) - 1, now, now, -1, -1, -1, len(values))
+    parts = []
     for delta, value in enumerate(values):
         record = b"\0\0" + _varint(delta) + _varint(-1) + _varint(len(value)) + value + b"\0"
         parts += [_varint(len(record)), record]
-    body = b"".join(parts)
+    records = b"".join(parts)
+    body = header + (gzip.compress(records) if gzipped else records)
     length = _PREFIX.size - _BYTES_BEFORE_LENGTH_COUNTS + len(body)
     return _PREFIX.pack(0, length, -1, 2, crc32c(body)) + body
 

@@ -158,6 +158,10 @@ class RawClient:
             answers[index] = Produced(error, base_offset)
         return answers
 
+    def skip_reply(self) -> None:
+        """Waits for the answer to the oldest unanswered request, and does not look at it."""
+        self._receive()
+
     def produce(self, topic: str, encoded: Mapping[int, bytes]) -> dict[int, Produced]:
         self.send(produce_request(topic, encoded))
         return self.receive_produced()

@@ -100,8 +100,7 @@ def describe(arguments: argparse.Namespace) -> str:
 
 def run_all(arguments: argparse.Namespace, results: Results) -> list[str]:
     """Returns the workloads in which something failed."""
-    # As an exception, so that the brokers are stopped and their data is removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    options.exit_on_sigterm()
     failed = []
     with open_session(arguments) as session, Arena(session) as arena:
         invocation = describe(arguments)

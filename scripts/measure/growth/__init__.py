@@ -1,0 +1,1 @@
+"""The measurements of scripts/growth. docs/benchmarks.md gives the method."""
