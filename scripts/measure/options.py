@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from testbed.node import DEFAULT_SCRATCH
@@ -61,9 +62,13 @@ def new_comparing_parser(
     return parser
 
 
-def exit_on_sigterm() -> None:
-    """By an exception, so that the brokers are stopped and their data is removed."""
+def run_interruptibly(main: Callable[[], None]) -> None:
+    """A signal ends it by an exception, so that brokers are stopped and their data is removed."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def split_cpus() -> tuple[int, list[int]]:

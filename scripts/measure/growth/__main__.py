@@ -5,7 +5,6 @@ docs/benchmarks.md gives the method.
 """
 
 import argparse
-import signal
 import sys
 import time
 
@@ -40,7 +39,6 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    options.exit_on_sigterm()
     cpu, _ = options.split_cpus()
     rows, failed = [], []
     with scratch_directory(arguments.data_dir) as directory:
@@ -60,7 +58,4 @@ def main() -> None:
         sys.exit(f"Runs failed, and have no figures, in: {', '.join(failed)}")
 
 
-try:
-    main()
-except KeyboardInterrupt:
-    sys.exit(128 + signal.SIGINT)
+options.run_interruptibly(main)

@@ -7,7 +7,6 @@ docs/benchmarks.md gives the method.
 """
 
 import argparse
-import signal
 import sys
 import time
 from pathlib import Path
@@ -100,7 +99,6 @@ def describe(arguments: argparse.Namespace) -> str:
 
 def run_all(arguments: argparse.Namespace, results: Results) -> list[str]:
     """Returns the workloads in which something failed."""
-    options.exit_on_sigterm()
     failed = []
     with open_session(arguments) as session, Arena(session) as arena:
         invocation = describe(arguments)
@@ -131,7 +129,4 @@ def main() -> None:
         sys.exit(f"Runs failed, and have no figures, in: {', '.join(failed)}")
 
 
-try:
-    main()
-except KeyboardInterrupt:
-    sys.exit(128 + signal.SIGINT)
+options.run_interruptibly(main)

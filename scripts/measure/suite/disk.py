@@ -95,6 +95,8 @@ def _retain(trial: Trial, broker: Broker, more: Keys) -> Figures:
     trial.shape = f"{keys['duration']} of rolling and deleting segments, {shape_of(outcome)}"
     samples = (sample["end_to_end_latency"] for sample in outcome["samples"])
     seconds = [sample["p999_ms"] for sample in samples if sample]
+    if not seconds:
+        raise InvalidRunError("it fell so far behind that nothing due in the window was read in it")
     return {UNEVENNESS: unevenness(seconds), WORST_SECOND: max(seconds), **latencies(outcome)}
 
 
