@@ -19,10 +19,13 @@ from testbed.units import GB, GIB, MB, MIB
 SECONDS_EACH, QUICK_SECONDS_EACH = 2.0, 0.1
 FILE_BYTES, QUICK_FILE_BYTES = GIB, 16 * MIB
 BULK_IO = ("--bs=1m", "--iodepth=8")
+# A log is written to blocks that were free, and a disk's cache takes unsynced writes far faster.
+LOG_IO = ("--bs=4m", "--iodepth=4", "--sync=dsync", "--unlink=1")
 # The whole latency: a write may be over before its submission returns.
 SYNCED_IO = ("--bs=4k", "--iodepth=1", "--sync=dsync", "--lat_percentiles=1")
 
-WRITE_RATE = Figure("the disk: O_DIRECT writes of 1 MiB, 8 in flight, MB/s", 0)
+WRITE_RATE = Figure("the disk: O_DSYNC writes of 4 MiB to a new file, 4 in flight, MB/s", 0)
+CACHED_WRITE_RATE = Figure("the disk: unsynced O_DIRECT writes of 1 MiB, 8 in flight, MB/s", 0)
 READ_RATE = Figure("the disk: O_DIRECT reads of 1 MiB, 8 in flight, MB/s", 0)
 SYNCED_WRITE = {
     percentile: Figure(f"the disk: one O_DSYNC write of 4 KiB, p{percentile:g}, ms", 2)
@@ -48,35 +51,45 @@ class Machine:
         return {figure: found[figure] for figure in wanted}
 
     def print_limits(self) -> None:
-        every = [WRITE_RATE, READ_RATE, *SYNCED_WRITE.values(), SEND_RATE, SEND_CPU, SENDFILE_RATE]
-        found = self.measure(every).items()
+        disk = [WRITE_RATE, CACHED_WRITE_RATE, READ_RATE, *SYNCED_WRITE.values()]
+        found = self.measure([*disk, SEND_RATE, SEND_CPU, SENDFILE_RATE]).items()
         rows = ([figure.title, spread([value], figure.decimals)] for figure, value in found)
         print_table("The machine's limits", ["what", "figure"], rows)
 
     def _probe(self, figure: Figure) -> Figures:
-        if figure in (WRITE_RATE, READ_RATE):
-            direction = "write" if figure == WRITE_RATE else "read"
-            return {figure: self._fio(direction, *BULK_IO)["bw_bytes"] / MB}
+        if figure == WRITE_RATE:
+            return {figure: self._fio("new", "write", *LOG_IO)["bw_bytes"] / MB}
+        if figure in (CACHED_WRITE_RATE, READ_RATE):
+            direction = "read" if figure == READ_RATE else "write"
+            return {figure: self._on_written_file(direction, *BULK_IO)["bw_bytes"] / MB}
         if figure in SYNCED_WRITE.values():
-            nanoseconds = self._fio("write", *SYNCED_IO)["lat_ns"]["percentile"]
+            nanoseconds = self._on_written_file("write", *SYNCED_IO)["lat_ns"]["percentile"]
             return {it: nanoseconds[f"{at:.6f}"] / 1e6 for at, it in SYNCED_WRITE.items()}
         if figure == SENDFILE_RATE:
             return {figure: self._iperf3("--zerocopy")[SEND_RATE]}
         return self._iperf3()
 
-    def _fio(self, direction: str, *options: str) -> Any:
-        file = self.directory / "fio"
+    def _on_written_file(self, direction: str, *options: str) -> Any:
+        if not (self.directory / "written").exists():
+            # A block that was never written is read without the disk.
+            self._fio("written", "write", *BULK_IO)
+        milliseconds = 1000 * (QUICK_SECONDS_EACH if self.quick else SECONDS_EACH)
+        timed = (f"--runtime={milliseconds:.0f}ms", "--time_based")
+        return self._fio("written", direction, *timed, *options)
+
+    def _fio(self, name: str, direction: str, *options: str) -> Any:
         size = QUICK_FILE_BYTES if self.quick else FILE_BYTES
         command = [
-            *(*pinned(self.broker_cpu), "fio", "--name=limit", f"--filename={file}"),
+            *(
+                *pinned(self.broker_cpu),
+                "fio",
+                "--name=limit",
+                f"--filename={self.directory / name}",
+            ),
             *(f"--size={size}", "--output-format=json", "--ioengine=io_uring", "--direct=1"),
+            *(f"--rw={direction}", *options),
         ]
-        if not file.exists():
-            # A block that was never written is read without the disk.
-            subprocess.check_output([*command, "--rw=write", *BULK_IO])
-        milliseconds = 1000 * (QUICK_SECONDS_EACH if self.quick else SECONDS_EACH)
-        command += [f"--runtime={milliseconds:.0f}ms", "--time_based", f"--rw={direction}"]
-        return json.loads(subprocess.check_output([*command, *options]))["jobs"][0][direction]
+        return json.loads(subprocess.check_output(command))["jobs"][0][direction]
 
     def _iperf3(self, *options: str) -> Figures:
         port = ["--port", str(free_ports(1)[0])]
