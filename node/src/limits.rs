@@ -120,6 +120,9 @@ pub const STALL_LIMIT: Duration = Duration::from_secs(10);
 /// How often such a client is looked at.
 pub const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(250);
 
+/// About what one send copies. The shard can do nothing else meanwhile.
+pub const SEND_BYTES: usize = 512 * KIB;
+
 /// The most slices that Linux takes in one send.
 pub const MAX_SEND_SLICES: usize = 1024;
 

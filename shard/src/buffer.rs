@@ -69,6 +69,14 @@ impl Buffer {
         Bytes::from_owner(self)
     }
 
+    /// `len`, a number of whole blocks, of zeros.
+    pub(crate) fn zeros(len: usize) -> Bytes {
+        let mut buffer = Buffer::with_capacity(len);
+        buffer.unfilled()[..len].fill(0);
+        buffer.advance(len);
+        buffer.freeze()
+    }
+
     /// `parts`, joined and padded with zeros to whole blocks.
     pub(crate) fn blocks_of(parts: &[&[u8]]) -> Bytes {
         let mut buffer = Buffer::with_capacity(parts.iter().map(|part| part.len()).sum());

@@ -13,20 +13,34 @@ pub const REPLAY_BYTES: u64 = 256 << 20;
 /// MiB a write gains no bandwidth and only delays the acknowledgements that wait for it.
 pub(crate) const FLUSH_BYTES: usize = 4 << 20;
 
+/// A partition's journaled bytes go to its segment in pieces of about this size. A frame may have
+/// to wait for one, and a smaller one would cost more in metadata than in data.
+pub(crate) const WRITE_BACK_BYTES: usize = 512 << 10;
+
+/// What a new journal is filled with between two frames, which may have to wait for it.
+pub(crate) const ZEROS_BYTES: usize = if cfg!(test) { 32 << 10 } else { 512 << 10 };
+
 /// Partitions in one journal write. The next write repeats their headers, in room kept for it.
 pub(crate) const FRAME_ENTRIES: usize = 1024;
 
 /// Segment writes and checkpoints in flight on a shard: enough to fill an NVMe queue.
-pub(crate) const CONCURRENT_WRITES: usize = 16;
+pub(crate) const CONCURRENT_WRITES: usize = 32;
 
 /// Of those, checkpoints. The rest of the queue stays free for flushes that clients wait for.
 pub(crate) const CONCURRENT_CHECKPOINTS: usize = 8;
+
+/// The kernel's threads for a shard's file operations that block. A write that makes a file longer
+/// holds one to its end, and the kernel's own bound can be as low as one.
+pub(crate) const RING_WORKERS: u32 = CONCURRENT_WRITES as u32 + 8;
 
 /// Partitions that a start recovers at once, each with one [`SCAN_BYTES`] buffer.
 pub(crate) const CONCURRENT_RECOVERIES: usize = 16;
 
 /// One read of a scan over a journal or a segment.
 pub(crate) const SCAN_BYTES: usize = 32 * INDEX_INTERVAL_BYTES as usize;
+
+/// Those reads in flight while a journal is searched.
+pub(crate) const CONCURRENT_SCANS: usize = 4;
 
 /// The distance between index marks. A read from disk takes whole intervals.
 pub(crate) const INDEX_INTERVAL_BYTES: u64 = if cfg!(test) { 1 << 10 } else { 32 << 10 };
@@ -48,6 +62,16 @@ pub(crate) const READ_AHEAD_BYTES: usize = 32 * INDEX_INTERVAL_BYTES as usize;
 
 /// The most that one read from disk takes, unless a single batch is larger.
 pub(crate) const READ_BYTES: usize = 4 << 20;
+
+/// What a shard has the disk read at once: the first figure while it also writes, since each step
+/// of a synced write waits behind those reads, and otherwise the second.
+pub(crate) const READ_QUEUE_BYTES: (usize, usize) = (512 << 10, 8 << 20);
+
+/// A read of up to this size, such as of an index page, does not wait for room in that queue.
+pub(crate) const SMALL_READ_BYTES: usize = 64 << 10;
+
+/// After this long without a write, reads have the disk to themselves.
+pub(crate) const WRITES_PAUSED_AFTER: Duration = Duration::from_millis(200);
 
 /// Below this a splice costs more in opens and wake-ups than the copy that it saves.
 pub(crate) const MIN_SPLICE_BYTES: u64 = 2 * INDEX_INTERVAL_BYTES;

@@ -10,7 +10,7 @@ use corelog_shard::runtime::{self, Pipe, Socket, SpliceFile};
 use futures_lite::FutureExt;
 
 use super::Closing;
-use crate::limits::{MAX_SEND_SLICES, STALL_CHECK_INTERVAL, STALL_LIMIT};
+use crate::limits::{MAX_SEND_SLICES, SEND_BYTES, STALL_CHECK_INTERVAL, STALL_LIMIT};
 use crate::server::Shard;
 
 pub enum Part {
@@ -76,7 +76,12 @@ impl Sending<'_> {
     /// Sends the leading slices, and says whether the socket took all that it was offered.
     fn send_memory(&mut self) -> Result<bool, Closing> {
         let leading = self.parts.iter().take(MAX_SEND_SLICES).map_while(Part::memory);
-        let slices: Vec<_> = leading.map(|bytes| IoSlice::new(bytes)).collect();
+        let mut before = 0;
+        let in_turn = leading.take_while(|bytes| {
+            before += bytes.len();
+            before - bytes.len() < SEND_BYTES
+        });
+        let slices: Vec<_> = in_turn.map(|bytes| IoSlice::new(bytes)).collect();
         let (offered, mut sent) = (slices.len(), self.socket.send(&slices)?.unwrap_or(0));
         for _ in 0..offered {
             let Some(Part::Memory(bytes)) = self.parts.front_mut() else {

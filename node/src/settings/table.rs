@@ -196,7 +196,7 @@ pub static TABLE: &[Setting] = &[
     node(
         "journal.crossover.bytes",
         Int(4096, 2 * MIB),
-        "393216",
+        "131072",
         "A partition's flush of at least this size goes straight to its segment, and not \
          through the journal. While the disk is idle it must be four times this.",
     ),
@@ -204,7 +204,7 @@ pub static TABLE: &[Setting] = &[
         "fetch.splice.enable",
         Bool,
         "true",
-        "Send records from disk with splice. If false, they are read with O_DIRECT and checked \
+        "Allow splice for records on disk. If false, they are always read with O_DIRECT and checked \
          before they are sent.",
     ),
     node(

@@ -1,4 +1,4 @@
-//! A shard's journal: a pre-written file used as a ring, with one write in flight at a time.
+//! A shard's journal: a preallocated file used as a ring, with one write in flight at a time.
 //!
 //! Every acknowledgement rests on a frame here. A frame is overwritten only after a synced frame
 //! has said that recovery no longer needs it.
@@ -16,11 +16,14 @@ use self::frame::{FrameHeader, HEADER_BYTES};
 use crate::buffer::{Buffer, align_down, align_up};
 use crate::disk::Change;
 use crate::envelope::{self, Stored};
-use crate::limits::{BLOCK_BYTES, FLUSH_BYTES, FRAME_ENTRIES};
+use crate::limits::{BLOCK_BYTES, FLUSH_BYTES, FRAME_ENTRIES, ZEROS_BYTES};
 use crate::{StorageError, Volume};
 
 /// The ring follows two copies of the label.
 const RING_START: u64 = 2 * BLOCK_BYTES as u64;
+
+/// All of the file but the ring: the labels, and a last block for the [`Rest`].
+const OVERHEAD_BYTES: u64 = RING_START + BLOCK_BYTES as u64;
 
 /// What never changes about a journal file.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -31,6 +34,25 @@ pub(crate) struct Label {
 
 impl Stored for Label {
     const MAGIC: [u8; 8] = *b"CLOGJRNL";
+}
+
+impl Label {
+    fn ring_end(&self) -> u64 {
+        RING_START + self.ring_bytes
+    }
+}
+
+/// Says that no frame is needed, and where the last one ends, so that a start need not search. It
+/// is durably wiped before another frame is written.
+#[derive(Serialize, Deserialize)]
+struct Rest {
+    salt: u64,
+    sequence: u64,
+    ring_position: u64,
+}
+
+impl Stored for Rest {
+    const MAGIC: [u8; 8] = *b"CLOGREST";
 }
 
 /// A place in the sequence of frames. The other fields count up for ever.
@@ -53,6 +75,10 @@ pub(crate) struct Journal {
     pub synced: u64,
     /// That frame's entries.
     witnesses: Vec<EntryHeader>,
+    /// How much of the ring has been written to, as far as this process knows.
+    written_bytes: u64,
+    /// Whether the file may hold a [`Rest`].
+    may_rest: bool,
 }
 
 /// A frame that is being filled, and then written.
@@ -71,12 +97,25 @@ impl Frame {
 }
 
 pub(crate) struct FrameWrite {
-    pub position: u64,
+    path: PathBuf,
+    /// Where a [`Rest`] may be.
+    rest: Option<u64>,
+    position: u64,
     pub blocks: Bytes,
     sequence: u64,
     entries: Vec<EntryHeader>,
     tail: Cursor,
     ring_end: u64,
+}
+
+impl FrameWrite {
+    /// Returns once the frame is synced.
+    pub async fn put(&self, volume: &Volume) -> Result<(), StorageError> {
+        if let Some(position) = self.rest {
+            volume.write(&self.path, position, Buffer::zeros(BLOCK_BYTES)).await?;
+        }
+        volume.write(&self.path, self.position, self.blocks.clone()).await
+    }
 }
 
 /// A whole journal that does not have its name yet.
@@ -92,7 +131,11 @@ impl Prepared {
     pub async fn install(self, volume: &Volume) -> Result<Journal, StorageError> {
         volume.change(&self.unfinished, Change::RenameTo(self.path.clone())).await?;
         volume.change(&volume.journals(), Change::SyncDirectory).await?;
-        Ok(Journal::resume(self.path, self.label, 0, 0))
+        Ok(Journal {
+            written_bytes: 0,
+            may_rest: false,
+            ..Journal::resume(self.path, self.label, 0, 0)
+        })
     }
 }
 
@@ -106,16 +149,12 @@ impl Journal {
         let path = volume.journal(number);
         let unfinished = path.with_extension("new");
         let file_bytes = align_down(bytes);
-        let label = Label { salt: volume.scheduler.secret(), ring_bytes: file_bytes - RING_START };
+        let label =
+            Label { salt: volume.scheduler.secret(), ring_bytes: file_bytes - OVERHEAD_BYTES };
         let fill = async {
             volume.change(&unfinished, Change::RemoveFile).await?;
             volume.change(&unfinished, Change::Allocate(file_bytes)).await?;
-            // Written once now, the blocks need no change of metadata when frames land on them.
-            let zeros = Buffer::blocks_of(&[&vec![0; FLUSH_BYTES.min(file_bytes as usize)]]);
-            for position in (RING_START..file_bytes).step_by(zeros.len()) {
-                let len = zeros.len().min((file_bytes - position) as usize);
-                volume.write(&unfinished, position, zeros.slice(..len)).await?;
-            }
+            volume.change(&unfinished, Change::SetLength(file_bytes)).await?;
             let copy = envelope::seal(&label);
             volume.write(&unfinished, 0, Buffer::blocks_of(&[&copy, &copy])).await
         };
@@ -129,7 +168,30 @@ impl Journal {
     /// The journal whose last frame has sequence `synced` and ends `ring_bytes` into the ring.
     fn resume(path: PathBuf, label: Label, synced: u64, ring_bytes: u64) -> Journal {
         let head = Cursor { sequence: synced + 1, ring_bytes, committed_bytes: 0 };
-        Journal { path, label, head, tail: head, synced, witnesses: Vec::new() }
+        let (witnesses, written_bytes) = (Vec::new(), label.ring_bytes);
+        Journal { path, label, head, tail: head, synced, witnesses, written_bytes, may_rest: true }
+    }
+
+    /// The next piece of a new ring to fill with zeros, and its position. Blocks that have been
+    /// written once need no change of metadata when frames land on them. No frame may be written
+    /// meanwhile.
+    pub fn next_zeros(&mut self) -> Option<(u64, Bytes)> {
+        let start = self.written_bytes;
+        let len = ZEROS_BYTES.min(self.label.ring_bytes.saturating_sub(start) as usize);
+        self.written_bytes += len as u64;
+        (len > 0).then(|| (RING_START + start, Buffer::zeros(len)))
+    }
+
+    /// The block that spares the next start its search, and its position, unless a start needs any
+    /// entry. No frame may be written meanwhile.
+    pub fn mark_rest(&mut self) -> Option<(u64, Bytes)> {
+        let is_empty = self.synced + 1 == self.head.sequence
+            && self.tail.sequence >= self.synced
+            && !self.is_unsealed();
+        self.may_rest |= is_empty;
+        let ring_position = self.head.ring_bytes % self.label.ring_bytes;
+        let rest = Rest { salt: self.label.salt, sequence: self.synced, ring_position };
+        is_empty.then(|| (self.label.ring_end(), envelope::seal(&rest)))
     }
 
     /// Returns once no later start will replay what the journal holds now.
@@ -137,14 +199,14 @@ impl Journal {
         // Twice, so that one bad block cannot bring the entries back under their next owner.
         for _ in 0..2 {
             let write = self.finish(self.begin(0), None);
-            volume.write(&self.path, write.position, write.blocks.clone()).await?;
+            write.put(volume).await?;
             self.on_synced(write);
         }
         Ok(())
     }
 
     pub fn file_bytes(&self) -> u64 {
-        RING_START + self.label.ring_bytes
+        OVERHEAD_BYTES + self.label.ring_bytes
     }
 
     pub fn max_frame_bytes(&self) -> usize {
@@ -220,7 +282,10 @@ impl Journal {
         // A write that fails keeps its sequence, so no later frame names it, but not its place.
         self.head.sequence += 1;
         self.head.committed_bytes += committed_bytes;
+        self.written_bytes = self.written_bytes.max(start + len);
         FrameWrite {
+            path: self.path.clone(),
+            rest: self.may_rest.then(|| self.label.ring_end()),
             position: RING_START + start % self.label.ring_bytes,
             blocks: buffer.freeze(),
             sequence: header.sequence,
@@ -231,6 +296,7 @@ impl Journal {
     }
 
     pub fn on_synced(&mut self, write: FrameWrite) {
+        self.may_rest = false;
         self.synced = write.sequence;
         self.head.ring_bytes = write.ring_end;
         self.tail = write.tail;

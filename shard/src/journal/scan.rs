@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
-use corelog_wire::PartitionId;
+use corelog_wire::{PartitionId, envelope};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tracing::warn;
 
 use super::frame::{Body, FrameHeader};
-use super::{Entry, EntryHeader, Journal, Label, RING_START};
+use super::{Entry, EntryHeader, Journal, Label, RING_START, Rest};
 use crate::buffer::align_up;
-use crate::limits::{BLOCK_BYTES, SCAN_BYTES};
+use crate::limits::{BLOCK_BYTES, CONCURRENT_SCANS, SCAN_BYTES};
 use crate::{StorageError, Volume};
 
 /// Each partition's entries, oldest first.
@@ -55,6 +56,10 @@ pub(crate) async fn examine(
         }
         first => first?,
     };
+    if let Some(rest) = find_rest(volume, path, label).await? {
+        let journal = Journal::resume(path.to_owned(), label, rest.sequence, rest.ring_position);
+        return Ok((journal, Entries::new()));
+    }
     let mut found = find_frames(volume, path, label).await?;
     found.sort_by_key(|frame| Reverse(frame.header.sequence));
     for (newer, head) in found.iter().enumerate() {
@@ -71,6 +76,30 @@ pub(crate) async fn examine(
     }
     check_torn(path, &found, 0)?;
     Ok((Journal::resume(path.to_owned(), label, 0, 0), Entries::new()))
+}
+
+/// A mark that is torn or damaged only costs the search.
+async fn find_rest(
+    volume: &Volume,
+    path: &Path,
+    label: Label,
+) -> Result<Option<Rest>, StorageError> {
+    let block = read_whole(volume, path, label.ring_end(), BLOCK_BYTES).await?;
+    Ok(envelope::open::<Rest>(&block).ok().filter(|rest| rest.salt == label.salt))
+}
+
+async fn read_whole(
+    volume: &Volume,
+    path: &Path,
+    start: u64,
+    len: usize,
+) -> Result<Bytes, StorageError> {
+    let blocks = volume.read(path, start, len).await?;
+    if blocks.len() < len {
+        let at = start + blocks.len() as u64;
+        return Err(StorageError::damaged(path, at, "the file has been cut short"));
+    }
+    Ok(blocks)
 }
 
 /// A torn frame may not know of a synced one after `head`, the newest that is intact.
@@ -110,15 +139,15 @@ async fn find_frames(
     path: &Path,
     label: Label,
 ) -> Result<Vec<FoundFrame>, StorageError> {
-    let end = RING_START + label.ring_bytes;
-    let mut found = Vec::new();
-    for start in (RING_START..end).step_by(SCAN_BYTES) {
+    let end = label.ring_end();
+    let read = async |start: u64| {
         let len = SCAN_BYTES.min((end - start) as usize);
-        let blocks = volume.read(path, start, len).await?;
-        if blocks.len() < len {
-            let at = start + blocks.len() as u64;
-            return Err(StorageError::damaged(path, at, "the file has been cut short"));
-        }
+        read_whole(volume, path, start, len).await.map(|blocks| (start, blocks))
+    };
+    let mut reads =
+        stream::iter((RING_START..end).step_by(SCAN_BYTES)).map(read).buffered(CONCURRENT_SCANS);
+    let mut found = Vec::new();
+    while let Some((start, blocks)) = reads.try_next().await? {
         for (position, block) in (start..).step_by(BLOCK_BYTES).zip(blocks.chunks(BLOCK_BYTES)) {
             let header = FrameHeader::decode(label.salt, block);
             found.extend(header.map(|header| FoundFrame { position, header }));

@@ -3,6 +3,7 @@
 //! There are two copies, written one after the other. A power cut can tear only one and a bad
 //! block can spoil only one, and the journal lets go of nothing until both are written.
 
+use bytes::Bytes;
 use corelog_wire::PartitionId;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ pub(crate) struct Checkpoint {
     pub log: LogState,
     /// The bytes of the active segment's partial last block. The next write to the segment covers
     /// that block again, so the block must not be their only copy.
-    pub last_block: Vec<u8>,
+    pub last_block: Bytes,
 }
 
 impl Stored for Checkpoint {

@@ -92,7 +92,8 @@ impl PartitionFiles<'_> {
     ) -> Result<LogState, StorageError> {
         self.found().await?;
         let (partition, sequence) = (self.id, self.on_disk.sequence + 1);
-        let checkpoint = Checkpoint { partition, sequence, log, last_block: last_block.to_vec() };
+        let checkpoint =
+            Checkpoint { partition, sequence, log, last_block: Bytes::copy_from_slice(last_block) };
         if self.on_disk.sequence == 1 {
             self.create(&self.volume.checkpoint(self.id, 1)).await?;
         }
@@ -128,7 +129,7 @@ impl PartitionFiles<'_> {
         self.change(&topic, Change::CreateDirectory).await?;
         self.change(&self.volume.partition(self.id), Change::CreateDirectory).await?;
         let log = LogState::empty(SegmentId::default());
-        let first = Checkpoint { partition: self.id, sequence: 1, log, last_block: Vec::new() };
+        let first = Checkpoint { partition: self.id, sequence: 1, log, last_block: Bytes::new() };
         self.write_copy(0, &first).await?;
         self.change(&topic, Change::SyncDirectory).await?;
         self.change(&self.volume.topics(), Change::SyncDirectory).await?;

@@ -135,6 +135,11 @@ impl Tail {
         self.pending.push_back(batch);
     }
 
+    /// The bytes that have been copied for the journal, and are not synced in the segment.
+    pub fn unwritten_bytes(&self) -> usize {
+        (self.copied.position - self.written.position) as usize
+    }
+
     /// Copies the pending batches, which end at `end`, into `buffer`.
     pub fn copy_pending(&mut self, end: Mark, buffer: &mut Buffer, cuts: &mut Cuts) {
         let mut offset = self.copied.offset;

@@ -42,7 +42,7 @@ pub(crate) async fn recover(
     let (mut log, mut last_block) = match read_checkpoint(&files, &listing).await? {
         Some(found) => {
             files.on_disk.sequence = found.sequence;
-            (found.log, Bytes::from(found.last_block))
+            (found.log, found.last_block)
         }
         None => {
             roster::check_is_new(volume, id).await?;

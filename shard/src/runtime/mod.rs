@@ -3,6 +3,7 @@
 
 mod beat;
 mod executor;
+mod read_queue;
 mod ring;
 mod socket;
 mod splice;

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::CString;
 use std::future::poll_fn;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -26,8 +27,10 @@ use nix::sched::CpuSet;
 use slab::Slab;
 use tokio::sync::oneshot;
 
+use super::read_queue::ReadQueue;
 use super::{beat, spawn, uptime};
 use crate::buffer::Buffer;
+use crate::limits::RING_WORKERS;
 
 /// Operations that one submission takes. More than this wait for the next; none is refused.
 const RING_ENTRIES: u32 = 128;
@@ -40,6 +43,7 @@ pub struct Ring {
     /// Each with the `uptime` at which it was queued.
     in_flight: RefCell<Slab<(Duration, Completion)>>,
     driver: RefCell<Option<Waker>>,
+    reads: ReadQueue,
 }
 
 impl Ring {
@@ -54,12 +58,14 @@ impl Ring {
         let own_cpu = unsafe { mem::transmute::<CpuSet, libc::cpu_set_t>(own_cpu) };
         // The kernel's workers would otherwise run on any core, another shard's included.
         uring.submitter().register_iowq_aff(&own_cpu)?;
+        uring.submitter().register_iowq_max_workers(&mut [RING_WORKERS, 0])?;
         let completions = PollableFd::new(uring.as_raw_fd())?;
         let ring = Rc::new(Ring {
             uring: RefCell::new(uring),
             unsubmitted: RefCell::default(),
             in_flight: RefCell::default(),
             driver: RefCell::default(),
+            reads: ReadQueue::new(),
         });
         spawn(ring.clone().drive(completions));
         Ok(ring)
@@ -87,6 +93,7 @@ impl Ring {
         mut buffer: Buffer,
         len: usize,
     ) -> io::Result<Buffer> {
+        let (len, _queued) = self.reads.admit(len).await;
         let room = buffer.unfilled()[..len].as_mut_ptr();
         let entry = opcode::Read::new(fd(&file), room, transfer_len(len)).offset(position).build();
         let filled = |(_, mut buffer): (_, Buffer), read| {
@@ -103,6 +110,7 @@ impl Ring {
         position: u64,
         bytes: Bytes,
     ) -> io::Result<usize> {
+        self.reads.note_write();
         let len = transfer_len(bytes.len());
         let entry = opcode::Write::new(fd(&file), bytes.as_ptr(), len).offset(position).build();
         // SAFETY: the entry names `file`, and memory that `bytes` keeps alive and unchanged.
@@ -121,11 +129,23 @@ impl Ring {
         unsafe { self.run(entry.build(), (file, pipe), |_, moved| moved) }.await
     }
 
-    /// Starts reading a range into the page cache. It is only advice, so nobody waits for it.
-    pub(super) fn will_need(&self, file: impl AsFd + 'static, position: u64, len: usize) {
-        let advice = opcode::Fadvise::new(fd(&file), len as i64, libc::POSIX_FADV_WILLNEED);
-        // SAFETY: the entry names `file`, and no memory.
-        drop(unsafe { self.run(advice.offset(position).build(), file, |_, _| ()) });
+    /// Reads a range into the page cache, in its turn among the shard's reads.
+    pub(super) async fn prefetch(
+        &self,
+        file: impl AsFd + Clone + 'static,
+        mut range: Range<u64>,
+    ) -> io::Result<()> {
+        while !range.is_empty() {
+            let (len, _queued) = self.reads.admit((range.end - range.start) as usize).await;
+            let advice = opcode::Fadvise::new(fd(&file), len as i64, libc::POSIX_FADV_WILLNEED);
+            // SAFETY: the entry names `file`, and no memory.
+            unsafe { self.run(advice.offset(range.start).build(), file.clone(), |_, _| ()) }
+                .await?;
+            range.start += len as u64;
+            // The advice only starts the reads. This one ends when their last has.
+            self.read(file.clone(), range.start - 1, Buffer::with_capacity(1), 1).await?;
+        }
+        Ok(())
     }
 
     /// Queues `entry` at once, and gives its result and `owned` to `finish`.
@@ -228,4 +248,20 @@ fn fd(file: &impl AsFd) -> types::Fd {
 /// A longer transfer comes back short, and is continued by its caller.
 fn transfer_len(len: usize) -> u32 {
     len.min(1 << 30) as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::executor::on_a_shard;
+
+    #[test]
+    fn the_kernel_may_start_a_worker_for_each_write_that_a_shard_has_in_flight() {
+        on_a_shard(async || {
+            let (cpu, lock) = (nix::sched::sched_getcpu().unwrap(), tempfile::tempfile().unwrap());
+            let (ring, mut bounds) = (Ring::start(cpu, lock.as_fd()).unwrap(), [0, 0]);
+            ring.uring.borrow().submitter().register_iowq_max_workers(&mut bounds).unwrap();
+            assert!(bounds[0] as usize > crate::limits::CONCURRENT_WRITES);
+        });
+    }
 }

@@ -14,7 +14,7 @@ use nix::unistd::pipe2;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::socket::unless_blocked;
-use super::{Ring, Socket};
+use super::{Ring, Socket, spawn};
 use crate::FileRange;
 use crate::buffer::align_down;
 
@@ -116,7 +116,9 @@ impl Pipe {
         let next = position + moved as u64;
         let ahead = file.settled_end.saturating_sub(next).min(file.len.min(2 * PIPE_BYTES) as u64);
         if ahead > 0 {
-            ring.will_need(file.clone(), next, ahead as usize);
+            let (ring, file) = (ring.clone(), file.clone());
+            // An error is reported by the splice that needs these bytes.
+            spawn(async move { drop(ring.prefetch(file, next..next + ahead).await) });
         }
         self.held_bytes = Some(moved);
         Ok(moved)

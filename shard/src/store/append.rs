@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::partition::{Partition, Queued};
 use super::{PartitionRef, Store};
 use crate::SequenceError;
+use crate::limits::WRITES_PAUSED_AFTER;
 
 pub struct Append {
     pub partition: PartitionId,
@@ -152,6 +153,7 @@ impl Store {
         let answers = Rc::new(Answers { results, reply: Some(reply) });
         let now_ms = self.volume.scheduler.now_ms();
         self.requests.set(self.requests.get() + 1);
+        self.last_append.set(Some(self.volume.scheduler.uptime()));
         let bytes = appends.iter().map(|append| append.batch.header.size_bytes as u64).sum();
         let no_space = (!self.has_space_for(bytes, now_ms)).then_some(AppendError::DiskFull);
         for (slot, append) in appends.into_iter().enumerate() {
@@ -188,6 +190,11 @@ impl Store {
         }
     }
 
+    pub(super) fn has_producers(&self) -> bool {
+        let now = self.volume.scheduler.uptime();
+        self.last_append.get().is_some_and(|at| now - at < WRITES_PAUSED_AFTER)
+    }
+
     /// Holds the high watermark at or below `replicated`, a boundary between batches.
     /// With `None` it follows the durable position.
     pub fn set_replicated(&self, id: PartitionId, replicated: Option<Offset>) {
@@ -221,6 +228,7 @@ impl Store {
 
     fn schedule(self: &Rc<Self>, shared: &PartitionRef, partition: &mut Partition) {
         self.schedule_entry(shared, partition);
+        self.schedule_write_back(shared, partition);
         self.schedule_writer(shared, partition);
     }
 

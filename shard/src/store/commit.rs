@@ -7,11 +7,13 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use tracing::debug;
+
 use super::partition::Partition;
 use super::{PartitionRef, Store};
 use crate::buffer::align_down;
 use crate::journal::{Cursor, ENTRY_HEADER_BYTES, EntryHeader, Frame, FrameWrite};
-use crate::limits::{CONCURRENT_CHECKPOINTS, CONCURRENT_WRITES, DRAIN_AFTER, SEAL_AFTER};
+use crate::limits::{CONCURRENT_WRITES, DRAIN_AFTER, SEAL_AFTER};
 use crate::log::segment::{Mark, SegmentId};
 use crate::log::tail::Cuts;
 
@@ -72,18 +74,22 @@ impl Store {
     }
 
     pub(super) async fn commit_for_ever(self: Rc<Self>) {
-        let path = self.journal.borrow().path.clone();
         loop {
+            let head = self.journal.borrow().head;
             let next = self.next_frame();
             self.start_checkpoints(next.is_none() && !self.ready.borrow().is_empty());
             let Some((write, commits)) = next else {
+                let has_written = self.write_between_frames().await;
                 self.progress.notify_waiters();
-                self.wake_commit.notified().await;
+                if !has_written {
+                    self.wake_commit.notified().await;
+                }
                 continue;
             };
-            match self.volume.write(&path, write.position, write.blocks.clone()).await {
+            match write.put(&self.volume).await {
                 Ok(()) => {
                     self.journal.borrow_mut().on_synced(write);
+                    self.owe_checkpoints(head);
                     commits.iter().for_each(Commit::apply);
                     self.tell_of_release();
                     self.wake_upkeep.notify_one();
@@ -94,6 +100,26 @@ impl Store {
             }
             self.progress.notify_waiters();
         }
+    }
+
+    /// Makes one write that only saves time later, if there is any. Its failure costs no more.
+    async fn write_between_frames(&self) -> bool {
+        let is_resting = self.rest_wanted.get();
+        let write = match is_resting {
+            true if self.pins.borrow().is_empty() => self.journal.borrow_mut().mark_rest(),
+            true => None,
+            false => self.journal.borrow_mut().next_zeros(),
+        };
+        if let Some((position, blocks)) = &write {
+            let path = self.journal.borrow().path.clone();
+            if let Err(error) = self.volume.write(&path, *position, blocks.clone()).await {
+                debug!("a write between a journal's frames failed: {error}");
+            }
+        }
+        if is_resting {
+            self.rest_wanted.set(false);
+        }
+        write.is_some()
     }
 
     fn next_frame(self: &Rc<Self>) -> Option<(FrameWrite, Vec<Commit>)> {
@@ -117,6 +143,9 @@ impl Store {
     /// Takes from the ready partitions, in order, as many as the journal and the bound on a
     /// replay have room for.
     fn choose(&self) -> (Vec<(PartitionRef, Due)>, usize) {
+        if self.is_behind_with_checkpoints() {
+            return (Vec::new(), 0);
+        }
         let (journal, mut ready) = (self.journal.borrow(), self.ready.borrow_mut());
         let (room, mut chosen, mut entry_bytes) = (journal.room(), Vec::new(), 0);
         let oldest = self.oldest_pin().unwrap_or(journal.head);
@@ -185,32 +214,8 @@ impl Store {
         Commit { partition: shared, segment, end, cuts: first_cut..cuts.count() }
     }
 
-    fn oldest_pin(&self) -> Option<Cursor> {
+    pub(super) fn oldest_pin(&self) -> Option<Cursor> {
         self.pins.borrow().first_key_value().map(|(&(cursor, _), _)| cursor)
-    }
-
-    /// Asks the few partitions that have held the journal longest to let go of it, if it is time.
-    fn start_checkpoints(self: &Rc<Self>, journal_is_full: bool) {
-        let (head, ring_bytes) = {
-            let journal = self.journal.borrow();
-            (journal.head, journal.file_bytes())
-        };
-        let is_due = |pin: Cursor| {
-            journal_is_full
-                || self.space.is_full()
-                || pin.sequence < self.drain_before.get()
-                || head.ring_bytes - pin.ring_bytes > ring_bytes / 4 * 3
-                || head.committed_bytes - pin.committed_bytes > self.config.replay_bytes / 4 * 3
-        };
-        let pins = self.pins.borrow();
-        let oldest = pins.iter().take(CONCURRENT_CHECKPOINTS);
-        for (&(pin, _), shared) in oldest.take_while(|&(&(pin, _), _)| is_due(pin)) {
-            let mut partition = shared.borrow_mut();
-            if partition.pin == Some(pin) {
-                partition.checkpoint_wanted = true;
-                self.schedule_writer(shared, &mut partition);
-            }
-        }
     }
 
     /// Has all that is in the journal now checkpointed.

@@ -6,9 +6,11 @@ mod commit;
 mod compact;
 mod damage;
 mod describe;
+mod line;
 mod loss;
 mod manifest;
 mod mend;
+mod pacing;
 mod partition;
 mod read;
 mod removal;
@@ -43,6 +45,7 @@ pub use self::compact::{Compacted, Compaction};
 use self::damage::{Damage, Findings};
 use self::loss::Leftovers;
 pub(crate) use self::mend::{Sources, Supply, Unmended};
+use self::pacing::Pacing;
 use self::partition::Partition;
 pub use self::partition::{Bounds, Watch};
 pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
@@ -103,9 +106,12 @@ pub struct Store {
     /// stopping, or short of space. Later pins wait for their turn as usual.
     drain_before: Cell<u64>,
     seal_wanted: Cell<bool>,
+    /// The shard is stopping, and its journal is empty.
+    rest_wanted: Cell<bool>,
     /// Those who wait for the journal to let go of the frames up to a sequence, in its order.
     awaiting_release: RefCell<VecDeque<(u64, oneshot::Sender<()>)>>,
     changes: Rc<Changes>,
+    pacing: Pacing,
     write_slots: Semaphore,
     caches: Caches,
     pages: PageCache,
@@ -121,6 +127,8 @@ pub struct Store {
     searching: Mutex<()>,
     /// Counts appends and reads, so that compaction knows whether the shard is busy.
     requests: Cell<u64>,
+    /// The `uptime` of the last append.
+    last_append: Cell<Option<Duration>>,
     wake_commit: Notify,
     wake_upkeep: Notify,
     /// Tells all who wait that a frame or a partition's write has ended.
@@ -150,8 +158,10 @@ impl Store {
             pins: RefCell::default(),
             drain_before: Cell::new(0),
             seal_wanted: Cell::new(false),
+            rest_wanted: Cell::new(false),
             awaiting_release: RefCell::default(),
             changes: Rc::default(),
+            pacing: Pacing::default(),
             write_slots: Semaphore::new(CONCURRENT_WRITES),
             caches: Caches::new(&config),
             pages: PageCache::default(),
@@ -165,6 +175,7 @@ impl Store {
             stopped_compactions: Throttle::default(),
             searching: Mutex::new(()),
             requests: Cell::new(0),
+            last_append: Cell::new(None),
             wake_commit: Notify::new(),
             wake_upkeep: Notify::new(),
             progress: Notify::new(),
@@ -184,6 +195,7 @@ impl Store {
         store.volume.close_files();
         store.find_reserve().await;
         store.spawn(store.clone().commit_for_ever());
+        store.spawn(store.clone().write_back_for_ever());
         store.spawn(store.clone().keep_up_for_ever());
         store.spawn(store.clone().repair_for_ever());
         store.spawn(store.clone().retry_for_ever());
@@ -213,7 +225,13 @@ impl Store {
             }
             at_rest && released && self.write_slots.available_permits() == CONCURRENT_WRITES
         });
-        drained.or(self.volume.scheduler.sleep(STOP_WITHIN)).await;
+        let marked = async {
+            drained.await;
+            self.rest_wanted.set(true);
+            self.wake_commit.notify_one();
+            self.until(|| !self.rest_wanted.get()).await;
+        };
+        marked.or(self.volume.scheduler.sleep(STOP_WITHIN)).await;
     }
 
     fn insert(&self, id: PartitionId, mut recovered: Recovered) -> PartitionRef {

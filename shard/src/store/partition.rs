@@ -4,6 +4,7 @@
 //! everything before it has been synced. Acknowledgements and readers follow that position.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::rc::Weak;
 use std::sync::{self, Arc};
 
@@ -47,6 +48,14 @@ pub(super) enum Health {
     Deleted,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum WriteBack {
+    NotDue,
+    InLine,
+    /// It is this partition's turn, until its writer has done anything at all.
+    Now,
+}
+
 /// What waits to enter the log, in order, behind a roll or a full flush.
 pub(super) enum Queued {
     Append(Append, Ticket),
@@ -71,11 +80,14 @@ pub(super) struct Partition {
     pub awaiting_replicas: VecDeque<Waiter>,
     pub watchers: Vec<sync::Weak<dyn Watch>>,
     pub spans: Vec<Weak<Span>>,
+    /// The latest run of offsets that readers have had from the disk.
+    pub read_from_disk: Range<Offset>,
     /// The frame of the first entry since the last checkpoint began.
     pub pin: Option<Cursor>,
     /// The pin that the checkpoint under way will release.
     pub releasing: Option<Cursor>,
     pub checkpoint_wanted: bool,
+    pub write_back: WriteBack,
     /// Decided once, for the append at the head of the queue: the clock may step back.
     pub roll_wanted: bool,
     pub is_ready: bool,
@@ -121,9 +133,11 @@ impl Partition {
             awaiting_replicas: VecDeque::new(),
             watchers: Vec::new(),
             spans: Vec::new(),
+            read_from_disk: Offset(0)..Offset(0),
             pin: None,
             releasing: None,
             checkpoint_wanted: false,
+            write_back: WriteBack::NotDue,
             roll_wanted: false,
             is_ready: false,
             found_disk_idle: false,

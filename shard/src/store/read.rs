@@ -2,6 +2,7 @@
 //! of a file to splice. A client gets nothing at or above the high watermark.
 
 use std::cell::Cell;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 use std::sync;
@@ -183,9 +184,9 @@ impl Store {
     ) -> Result<(), StorageError> {
         let generation = shared.borrow().log.generation;
         let view = self.view(&shared.borrow(), read.offset);
-        let may_splice =
-            read.transfer == Transfer::Splice && !shared.borrow().is_damaged(view.segment.id);
-        if may_splice && self.splice(&view, read, records).await? {
+        if self.should_splice(shared, &view, read) && self.splice(&view, read, records).await? {
+            // What follows is being read ahead.
+            shared.borrow_mut().note_disk_read(read.offset..records.next + 1);
             return Ok(());
         }
         let len = read.max_bytes.clamp(READ_AHEAD_BYTES / 4, READ_BYTES);
@@ -199,6 +200,19 @@ impl Store {
             self.spawn(async move { store.read_ahead(&shared, generation, next, len).await });
         }
         Ok(())
+    }
+
+    /// Beside producers, records that are read for the first time take the read path: it costs less
+    /// than filling the page cache, and all of its reads wait their turn at the disk. Records that are
+    /// wanted again have more readers than the read cache can serve, and the page cache is larger.
+    fn should_splice(&self, shared: &PartitionRef, view: &SegmentView<'_>, read: &Read) -> bool {
+        let is_wanted_again = || {
+            shared.borrow().read_from_disk.contains(&read.offset)
+                && Self::cached_span(shared, read.offset).is_none()
+        };
+        read.transfer == Transfer::Splice
+            && !shared.borrow().is_damaged(view.segment.id)
+            && (!self.has_producers() || is_wanted_again())
     }
 
     /// Answers with a range between two marks, if one of a useful size fits. Ending on a mark
@@ -266,6 +280,7 @@ impl Store {
         if shared.borrow().is_still(generation) && is_listed {
             let len = (to.position - align_down(from.position)) as usize;
             self.caches.keep_span(&mut shared.borrow_mut(), &span, len);
+            shared.borrow_mut().note_disk_read(span.offsets.clone());
         }
         span.chunks.get_or_try_init(|| self.load(view, &marks)).await?;
         Ok(span)
@@ -313,6 +328,15 @@ impl Store {
 }
 
 impl Partition {
+    fn note_disk_read(&mut self, offsets: Range<Offset>) {
+        let known = &self.read_from_disk;
+        self.read_from_disk = if offsets.start <= known.end && known.start <= offsets.end {
+            known.start.min(offsets.start)..known.end.max(offsets.end)
+        } else {
+            offsets
+        };
+    }
+
     /// Whether what was learnt of the log in `generation` is still true.
     pub(super) fn is_still(&self, generation: u32) -> bool {
         self.is_online() && self.log.generation == generation

@@ -1,13 +1,12 @@
 //! What follows an I/O error. The write is not tried again: the partition goes offline, forgets
 //! what it had in memory, and comes back only by the recovery that a start would give it.
 
-use std::cell::RefCell;
 use std::rc::Rc;
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::Notify;
 use tracing::{error, info, warn};
 
+use super::line::Line;
 use super::partition::Health;
 use super::throttle::Throttle;
 use super::{PartitionRef, Store};
@@ -27,19 +26,6 @@ pub(super) struct Repairs {
     /// These have none, and have been tried before.
     unrecovered: Line,
     faults: Throttle,
-}
-
-#[derive(Default)]
-struct Line {
-    partitions: RefCell<Vec<PartitionRef>>,
-    wake: Notify,
-}
-
-impl Line {
-    fn push(&self, partition: &PartitionRef) {
-        self.partitions.borrow_mut().push(partition.clone());
-        self.wake.notify_one();
-    }
 }
 
 impl Store {
@@ -85,11 +71,9 @@ impl Store {
     async fn serve(&self, line: &Line) {
         let mut backoff = REPAIR_BACKOFF.0;
         loop {
-            while line.partitions.borrow().is_empty() {
-                line.wake.notified().await;
-            }
+            line.wait().await;
             self.volume.scheduler.sleep(backoff).await;
-            let mut failed = line.partitions.take();
+            let mut failed = line.take(usize::MAX).await;
             // A frame that failed may be intact on disk. Once a later one is synced no start will
             // use it, so what is recovered now is what a start would find.
             let last_begun = self.journal.borrow().head.sequence - 1;
@@ -103,8 +87,7 @@ impl Store {
                     let load = |partition| self.load_again(partition);
                     stream::iter(&failed).for_each_concurrent(CONCURRENT_RECOVERIES, load).await;
                     // Only this line gets back those that failed again.
-                    std::ptr::eq(line, &self.repairs.unrecovered)
-                        && !line.partitions.borrow().is_empty()
+                    std::ptr::eq(line, &self.repairs.unrecovered) && !line.is_empty()
                 }
                 Err(error) => {
                     if self.may_log(&error) {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 
-use super::partition::{Partition, Queued};
+use super::partition::{Partition, Queued, WriteBack};
 use super::space::WaitForSpace;
 use super::{PartitionRef, Store};
 use crate::StorageError;
@@ -52,11 +52,7 @@ impl Store {
             _ if partition.pending_bytes() >= self.crossover_bytes(partition) && may_run_ahead => {
                 Some(Work::Flush(partition.log.end()))
             }
-            _ if tail.copied.position - tail.written.position
-                >= self.flush_bytes as u64 / 4 * 3 =>
-            {
-                Some(Work::Flush(tail.copied))
-            }
+            _ if partition.write_back == WriteBack::Now => Some(Work::Flush(tail.copied)),
             _ => None,
         }
     }
@@ -90,6 +86,9 @@ impl Store {
                 let sequence = files.on_disk.sequence.max(partition.on_disk.sequence);
                 partition.on_disk = OnDisk { sequence, ..files.on_disk };
                 partition.writing = false;
+                if partition.write_back == WriteBack::Now {
+                    partition.write_back = WriteBack::NotDue;
+                }
             }
             self.advance(&partition);
             self.progress.notify_waiters();

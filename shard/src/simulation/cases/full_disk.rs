@@ -6,13 +6,12 @@ use super::rig::{A, B, LARGE, Rig, SECOND, SMALL, partition};
 use crate::disk::Change;
 use crate::{Ack, AppendError};
 
-/// A crashed node whose journal has reached the fill at which checkpoints begin, with records that
-/// are nowhere else.
+/// A crashed node whose journal a burst has all but filled, with records that are nowhere else.
 fn with_a_full_journal() -> Rig {
     let mut rig = Rig::with(0, |rig| rig.partitions = (0..20).map(partition).collect());
-    for index in 0..17 {
-        rig.produce(partition(index), 10_000);
-    }
+    let sent: Vec<_> =
+        (0..19).map(|index| rig.send(partition(index), 10_000, Ack::Synced)).collect();
+    sent.into_iter().for_each(|sent| assert!(rig.answer(sent).is_ok()));
     rig.cut_power();
     let written = rig.disk.file(&rig.paths.journal(0)).unwrap().borrow().last_write.end;
     assert!(written as u64 > rig.config.journal_bytes / 4 * 3);

@@ -3,8 +3,8 @@
 use corelog_wire::Offset;
 
 use super::rig::{A, B, LARGE, Rig, SECOND, SMALL};
-use crate::StorageError;
 use crate::limits::BLOCK_BYTES;
+use crate::{Ack, StorageError};
 
 /// A byte of a frame's header, and one of its body.
 const IN_HEADER: usize = 10;
@@ -33,6 +33,54 @@ fn entries_past_the_checkpoint_are_replayed_under_any_shard_count() {
         rig.assert_whole(B);
     }
     assert!(!rig.exists(&rig.paths.journal(1)) && !rig.exists(&rig.paths.reserve(1)));
+}
+
+#[test]
+fn a_start_after_a_stop_does_not_search_the_journal_unless_its_mark_is_bad() {
+    for is_bad in [false, true] {
+        let mut rig = Rig::new();
+        rig.produce_many(A, SMALL, 3);
+        rig.stop();
+        if is_bad {
+            rig.flip(&rig.paths.journal(0), rig.config.journal_bytes as usize - BLOCK_BYTES + 20);
+        }
+        rig.disk.read_bytes.set(0);
+        rig.start();
+        assert_eq!(rig.disk.read_bytes.get() > rig.config.journal_bytes / 2, is_bad);
+        rig.produce(A, SMALL);
+        rig.cut_power();
+        rig.start();
+        rig.assert_whole(A);
+    }
+}
+
+#[test]
+fn an_append_that_follows_the_mark_of_a_stop_is_replayed() {
+    let mut rig = Rig::new();
+    rig.produce(A, SMALL);
+    rig.drain();
+    rig.produce(A, SMALL);
+    rig.cut_power();
+    rig.start();
+    rig.assert_whole(A);
+}
+
+#[test]
+fn a_new_journal_takes_frames_while_it_is_filled_with_zeros() {
+    let mut rig = Rig::with(0, |rig| rig.config.journal_bytes = 4 << 20);
+    let file = rig.disk.file(&rig.paths.journal(0)).unwrap();
+    let ring_end = rig.config.journal_bytes as usize - BLOCK_BYTES;
+    let sent = [(); 3].map(|()| rig.send(A, 15_000, Ack::Synced));
+    assert!(file.borrow().last_write.end < ring_end, "the start waited for the zeros");
+    sent.into_iter().for_each(|sent| assert!(rig.answer(sent).is_ok()));
+    rig.produce(B, SMALL);
+    while file.borrow().last_write.end < ring_end {
+        assert!(rig.executor.step(), "the end of the ring is never written");
+    }
+    rig.cut_power();
+    rig.start();
+    rig.assert_whole(A);
+    rig.assert_whole(B);
 }
 
 #[test]

@@ -12,7 +12,8 @@ fn killed(seed: u64) -> Rig {
     let mut rig =
         Rig::with(seed, |rig| (rig.config.has_peers, rig.rules.segment_bytes) = (true, 40 * 1080));
     rig.produce_many(A, 1000, 60);
-    rig.stop();
+    // A power cut might take the index, by which a part of a segment is kept.
+    rig.drain();
     rig.start();
     rig.produce_many(A, SMALL, 4);
     rig.produce(A, LARGE);

@@ -8,6 +8,7 @@ mod io_errors;
 mod journal;
 mod loss;
 mod mending;
+mod pacing;
 mod partition;
 mod rig;
 mod scrub;

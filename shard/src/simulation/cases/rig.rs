@@ -130,11 +130,15 @@ impl Rig {
         self.disk.cut_power();
     }
 
-    /// Checkpoints everything, and ends the node.
-    pub fn stop(&mut self) {
+    /// Checkpoints everything.
+    pub fn drain(&self) {
         for store in self.stores.clone() {
             self.executor.finish(async move { store.drain().await });
         }
+    }
+
+    pub fn stop(&mut self) {
+        self.drain();
         self.cut_power();
     }
 

@@ -79,5 +79,7 @@ fn a_drain_ends_although_appends_go_on() {
         }
     }
     rig.pass(SECOND);
-    assert_eq!(rig.disk.file(&rig.paths.checkpoint(A, 1)).unwrap().borrow().writes, 1);
+    // One for the drain, and at most one for the part of a lap that the rounds take.
+    let writes = rig.disk.file(&rig.paths.checkpoint(A, 1)).unwrap().borrow().writes;
+    assert!((1..=2).contains(&writes), "{writes} checkpoints");
 }

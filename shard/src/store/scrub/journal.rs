@@ -62,7 +62,7 @@ impl Store {
         volume.change(&volume.journals(), Change::CreateDirectory).await?;
         volume.change(&path, Change::CreateFile).await?;
         volume.close_files();
-        volume.write(&path, 0, Buffer::blocks_of(&[&[0; 2 * BLOCK_BYTES]])).await?;
+        volume.write(&path, 0, Buffer::zeros(2 * BLOCK_BYTES)).await?;
         volume.change(&path, Change::Allocate(file_bytes)).await?;
         volume.change(volume.root(), Change::SyncAll).await?;
         let head = self.journal.borrow().head.sequence;
