@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod connection;
 mod control;
+mod doctor;
 mod events;
 mod groups;
 mod host;

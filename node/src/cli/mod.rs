@@ -2,6 +2,7 @@
 
 mod cluster;
 mod consume;
+mod doctor;
 mod failure;
 mod group;
 mod log;
@@ -70,6 +71,8 @@ enum Command {
     /// Read and check the files of a node that is not running
     #[command(subcommand)]
     Log(log::Command),
+    /// Check this host against a tuning profile, measure its disk, and say what to change
+    Doctor(doctor::Command),
     /// Print a script that completes these commands in a shell
     Completions { shell: Shell },
 }
@@ -83,6 +86,7 @@ pub fn run() -> ExitCode {
         Command::Group { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Cluster { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Log(command) => exit_code(log::run(command)),
+        Command::Doctor(command) => doctor::run(command),
         Command::Completions { shell } => exit_code(completions(shell)),
     }
 }

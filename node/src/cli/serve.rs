@@ -14,24 +14,14 @@ use crate::settings::{self, Given, Origin, Settings, SettingsError};
     after_help = "Flags beat --set, which beats the file. docs/settings.md lists every setting."
 )]
 pub struct ServeArguments {
-    /// A Java properties file, such as Kafka's server.properties
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// One setting; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
-    set: Vec<(String, String)>,
-    /// Where the data is kept [default: ./corelog-data]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<String>,
+    #[command(flatten)]
+    host: HostArguments,
     /// The plaintext listener for clients [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     /// The address that clients are told [default: the listen address]
     #[arg(long, value_name = "HOST:PORT")]
     advertise: Option<String>,
-    /// The CPU of each shard, such as 0-3,8 [default: every CPU that is allowed]
-    #[arg(long, value_name = "LIST")]
-    cores: Option<String>,
     /// This node's id [default: 1]
     #[arg(long, value_name = "N")]
     node_id: Option<String>,
@@ -46,26 +36,53 @@ pub struct ServeArguments {
     admin_listen: Option<String>,
 }
 
+// The flags that say what a node uses of its host. `doctor` takes them too.
+#[derive(Debug, Args)]
+pub struct HostArguments {
+    /// A Java properties file, such as Kafka's server.properties
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// One setting; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_pair)]
+    set: Vec<(String, String)>,
+    /// Where the data is kept [default: ./corelog-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The CPU of each shard, such as 0-3,8 [default: every CPU that is allowed]
+    #[arg(long, value_name = "LIST")]
+    cores: Option<String>,
+}
+
+/// A flag, its setting, and its value if it was given.
+type Flag = (&'static str, &'static str, Option<String>);
+
 impl ServeArguments {
     pub fn into_settings(self) -> Result<Settings, SettingsError> {
+        let plaintext = |address: String| format!("PLAINTEXT://{address}");
+        self.host.into_settings([
+            ("--listen", "listeners", self.listen.map(plaintext)),
+            ("--advertise", "advertised.listeners", self.advertise.map(plaintext)),
+            ("--node-id", "node.id", self.node_id),
+            ("--peer-listen", "peer.listen", self.peer_listen),
+            ("--voters", "controller.quorum.voters", self.voters),
+            ("--admin-listen", "admin.listen", self.admin_listen),
+        ])
+    }
+}
+
+impl HostArguments {
+    pub fn into_settings(
+        self,
+        other_flags: impl IntoIterator<Item = Flag>,
+    ) -> Result<Settings, SettingsError> {
         let mut given = match &self.config {
             Some(path) => settings::read_file(path)?,
             None => Vec::new(),
         };
         let set = |(name, value)| Given { name, value, origin: Origin::Set };
         given.extend(self.set.into_iter().map(set));
-        let plaintext = |address: String| format!("PLAINTEXT://{address}");
-        let flags = [
-            ("--data-dir", "log.dirs", self.data_dir),
-            ("--listen", "listeners", self.listen.map(plaintext)),
-            ("--advertise", "advertised.listeners", self.advertise.map(plaintext)),
-            ("--cores", "cores", self.cores),
-            ("--node-id", "node.id", self.node_id),
-            ("--peer-listen", "peer.listen", self.peer_listen),
-            ("--voters", "controller.quorum.voters", self.voters),
-            ("--admin-listen", "admin.listen", self.admin_listen),
-        ];
-        given.extend(flags.into_iter().filter_map(|(flag, name, value)| {
+        let flags = [("--data-dir", "log.dirs", self.data_dir), ("--cores", "cores", self.cores)];
+        given.extend(flags.into_iter().chain(other_flags).filter_map(|(flag, name, value)| {
             Some(Given { name: name.to_owned(), value: value?, origin: Origin::Flag(flag) })
         }));
         Settings::new(given)

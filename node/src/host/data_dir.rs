@@ -118,7 +118,8 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-fn create_durably(path: &Path) -> io::Result<()> {
+/// Makes a directory and those above it, where they are missing. The path must be absolute.
+pub fn create_durably(path: &Path) -> io::Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else {
         return Ok(());
     };

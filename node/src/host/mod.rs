@@ -12,7 +12,7 @@ mod signals;
 
 pub use block_file::{BLOCK_BYTES, BlockFile};
 pub use cores::shard_cores;
-pub use data_dir::{DataDir, DataDirError, lock_patiently, sync_directory};
+pub use data_dir::{DataDir, DataDirError, create_durably, lock_patiently, sync_directory};
 pub use listener::{advertised_address, bind};
 pub use memory::memory_bytes;
 pub use resources::{probe_io_uring, raise_limits};
