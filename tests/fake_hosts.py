@@ -74,7 +74,7 @@ class FakeHost:
         )
 
     def disk(self, directory, number, members=(), **queue):
-        defaults = {"rotational": 0, "read_ahead_kb": 128, "write_cache": "write back", "fua": 1}
+        defaults = {"rotational": 0, "write_cache": "write back", "fua": 1}
         self.fill(f"{directory}/queue", defaults | queue)
         name = directory.rsplit("/", 1)[1]
         for link in (f"block/{name}", f"class/block/{name}", f"dev/block/{number}"):

@@ -87,7 +87,7 @@ def test_a_check_of_a_server_names_what_to_change_and_changes_nothing(doctor, se
     assert report["disks"] == ["nvme0n1", "nvme1n1"]
     assert items(report, "change") == {
         *("pipe-pages", "governor", "huge-pages", "swappiness", "numa-balancing"),
-        *("disk-scheduler", "disk-completions", "read-ahead", "network-interrupts"),
+        *("disk-scheduler", "disk-completions", "network-interrupts"),
         *("send-queues", "receive-buffers", "send-buffers", "slow-start"),
     }
     assert items(report, "advice") == {
@@ -97,7 +97,6 @@ def test_a_check_of_a_server_names_what_to_change_and_changes_nothing(doctor, se
     assert items(report, "unknown") == {"direct-io", "sync-time", "sync-honesty"}
     assert column(report, "disk-scheduler", "found") == ["mq-deadline", "none"]
     assert column(report, "write-cache", "found") == ["write back with FUA"] * 2
-    assert column(report, "read-ahead", "subject") == ["/sys/block/dm-0/queue/read_ahead_kb"]
     assert column(report, "pipe-pages", "wanted") == [str(17 * 4096)]
 
     text = doctor.on(server, "--measure", "never", code=UNTUNED).stdout
@@ -183,7 +182,7 @@ def test_a_virtual_machine_lacks_much_and_can_be_tuned_to_a_clean_exit(doctor, m
         *("numa-balancing", "numa-reclaim", "numa-cores", "xfs-log-buffers"),
     }
     assert set(doctor.results(machine, "--apply", "--profile", "latency")) == {
-        *(f"sys/block/vda/queue/{name}" for name in ("scheduler", "rq_affinity", "read_ahead_kb")),
+        *(f"sys/block/vda/queue/{name}" for name in ("scheduler", "rq_affinity")),
         *(f"proc/irq/{irq}/smp_affinity_list" for irq in (38, 39)),
         *("proc/sys/net/ipv4/tcp_wmem", "proc/sys/net/ipv4/tcp_slow_start_after_idle"),
         f"{HUGE_PAGES}/defrag",
@@ -206,7 +205,7 @@ def test_other_storage_is_found_or_said_to_be_missing(doctor, machine):
     report = doctor.check(machine)
     assert report["disks"] == []
     assert "file-system" in items(report, "advice")
-    assert column(report, "read-ahead", "found") == ["there is no disk under this nfs4"]
+    assert column(report, "disk-scheduler", "found") == ["there is no disk under this nfs4"]
 
 
 def test_what_cannot_be_read_is_named_and_left_alone(doctor, server):

@@ -11,6 +11,7 @@ import pytest
 from ledger import Ledger
 from testbed import procfs
 from testbed.consuming import assigned_consumer, take
+from testbed.raw_client import RawClient
 from testbed.units import KIB, MIB
 from testbed.waiting import wait_for
 
@@ -56,6 +57,20 @@ def test_recent_records_are_served_from_memory(node):
     before = procfs.disk_read_bytes(node.process.pid)
     ledger.check()
     assert procfs.disk_read_bytes(node.process.pid) - before < VALUE_BYTES
+
+
+def test_a_full_fetch_reads_nothing_for_the_partitions_that_it_leaves_out(node):
+    partitions, limit_bytes = 64, 2 * MIB
+    node.settings |= {"fetch.max.bytes": limit_bytes, "fetch.splice.enable": "false"}
+    ledger = Ledger(node.start().address, partitions)
+    assert not ledger.write(VALUE_BYTES)
+    node.stop()
+    node.start()
+    before = procfs.disk_read_bytes(node.process.pid)
+    with RawClient(node.address) as client:
+        fetched = client.fetch(ledger.topic, dict.fromkeys(range(partitions), 0))
+    assert sum(map(len, fetched.values())) >= limit_bytes // VALUE_BYTES - 1
+    assert procfs.disk_read_bytes(node.process.pid) - before < 4 * limit_bytes
 
 
 @pytest.mark.parametrize("splice", ["true", "false"], ids=["splice", "read"])

@@ -150,6 +150,13 @@ pub const MAX_DESCRIBED_SETTINGS_BYTES: usize = 64 * MIB;
 /// second. A client that asked for more fetches again.
 pub const FETCH_RESPONSE_BYTES: (usize, usize) = (256 * KIB, 16 * MIB);
 
+/// However many owners a fetch has, each may read this much: a default client's limit for a partition.
+pub const FETCH_SHARE_BYTES: usize = MIB;
+
+/// An owner that has this much for a fetch stops at the first batch that does not fit. With less it
+/// looks for smaller ones in the other partitions, as Kafka does.
+pub const NEARLY_FULL_FETCH_BYTES: usize = 128 * KIB;
+
 /// What a partition of a fetch is counted as, against the shard's memory for sessions.
 pub const SESSION_PARTITION_BYTES: usize = 256;
 

@@ -80,6 +80,8 @@ class Machine:
     def _fio(self, name: str, direction: str, *options: str) -> Any:
         size = QUICK_FILE_BYTES if self.quick else FILE_BYTES
         command = [
+            # The node's buffers are huge pages too. With small ones a disk can be half as fast.
+            *("env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1"),
             *(
                 *pinned(self.broker_cpu),
                 "fio",

@@ -65,8 +65,6 @@ fn paths(host: &Host, item: &Item) -> Result<Vec<String>, Unread> {
     let path = &item.path;
     if path.contains("{cpu}") {
         Ok(host.cpus.iter().map(|cpu| path.replace("{cpu}", &cpu.to_string())).collect())
-    } else if path.contains("{volume}") {
-        Ok(vec![path.replace("{volume}", &host.devices()?.volume)])
     } else if path.contains("{disk}") {
         let mut paths = Vec::new();
         for disk in &host.devices()?.disks {

@@ -23,8 +23,6 @@ pub struct Mount {
 
 #[derive(Debug)]
 pub struct Devices {
-    /// The whole device that has the file system: a disk, an array or a mapping.
-    pub volume: String,
     pub disks: Vec<Disk>,
 }
 
@@ -75,7 +73,7 @@ impl Mount {
             top = if_present(whole_device(tree, &link))?;
         }
         let top = top.ok_or_else(|| Unread::Absent(format!("disk under this {}", self.kind)))?;
-        let mut devices = Devices { volume: last_part(&top).to_owned(), disks: Vec::new() };
+        let mut devices = Devices { disks: Vec::new() };
         devices.add_disks_under(tree, top, 0)?;
         Ok(devices)
     }

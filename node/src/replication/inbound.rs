@@ -1,5 +1,6 @@
 //! Receives a peer's frames, and hands each message to the shard that owns its partition.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::net::TcpStream;
 use std::rc::Rc;
@@ -59,14 +60,14 @@ async fn serve(
 
 fn deliver(shard: &Shard, peer: NodeId, messages: Vec<ReplicationMessage>) {
     let routes = shard.routes();
-    let mut shares: Vec<_> = shard.mailboxes.ids().map(|owner| (owner, Vec::new())).collect();
+    let mut shares: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for message in messages {
         // This node may not have heard of the partition yet. It subscribes or invites when it has.
         if let Some(owner) = routes.owner_of(message.partition) {
-            shares[owner.0].1.push(message);
+            shares.entry(owner).or_default().push(message);
         }
     }
-    for (owner, messages) in shares.into_iter().filter(|(_, messages)| !messages.is_empty()) {
+    for (owner, messages) in shares {
         if owner == shard.id {
             shard.replicas.receive(peer, messages);
         } else {

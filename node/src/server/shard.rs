@@ -32,7 +32,7 @@ pub struct Shard {
     pub links: Links,
     pub groups: Groups,
     pub mailboxes: Mailboxes,
-    routes: RefCell<Arc<Routes>>,
+    routes: RefCell<Rc<Routes>>,
     pub requests: Budget,
     /// Apart from the others, so that a slow sender of a huge frame delays only its like.
     pub large_requests: Budget,
@@ -100,7 +100,7 @@ impl Shard {
             store,
             groups: Groups::default(),
             mailboxes: launch.mailboxes.clone(),
-            routes: RefCell::new(launch.routes.clone()),
+            routes: RefCell::new(Rc::new(Routes::clone(&launch.routes))),
             requests: Budget::new(plan.request_bytes),
             large_requests: Budget::new(plan.large_request_bytes),
             recompressed: Budget::new(RECOMPRESSED_BYTES),
@@ -117,7 +117,8 @@ impl Shard {
         Ok((shard, Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
     }
 
-    pub fn routes(&self) -> Arc<Routes> {
+    /// The shard's own handle: a count that all shards shared would change cores with each request.
+    pub fn routes(&self) -> Rc<Routes> {
         self.routes.borrow().clone()
     }
 
@@ -143,7 +144,7 @@ impl Shard {
             self.links.on_nodes_changed();
         }
         self.context.set_image(routes.image.clone());
-        self.routes.replace(routes);
+        self.routes.replace(Rc::new(Routes::clone(&routes)));
         groups::follow_metadata(self);
     }
 

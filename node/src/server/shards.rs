@@ -88,6 +88,10 @@ impl<T> ByOwner<T> {
         self.0[at].parts.push(part);
     }
 
+    pub fn owners(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn into_shares(self) -> Vec<Share<T>> {
         self.0
     }

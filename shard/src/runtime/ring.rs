@@ -19,6 +19,7 @@ use std::time::Duration;
 use std::{io, mem};
 
 use bytes::Bytes;
+use futures_util::future::try_join_all;
 use glommio::io::{PollState, PollableFd};
 use io_uring::{IoUring, opcode, squeue, types};
 use nix::fcntl::OFlag;
@@ -34,6 +35,9 @@ use crate::limits::RING_WORKERS;
 
 /// Operations that one submission takes. More than this wait for the next; none is refused.
 const RING_ENTRIES: u32 = 128;
+
+/// The kernel cuts longer advice to the device's read-ahead or largest request, often this small.
+const ADVICE_BYTES: usize = 128 << 10;
 
 type Completion = Box<dyn FnOnce(i32)>;
 
@@ -137,11 +141,15 @@ impl Ring {
     ) -> io::Result<()> {
         while !range.is_empty() {
             let (len, _queued) = self.reads.admit((range.end - range.start) as usize).await;
-            let advice = opcode::Fadvise::new(fd(&file), len as i64, libc::POSIX_FADV_WILLNEED);
-            // SAFETY: the entry names `file`, and no memory.
-            unsafe { self.run(advice.offset(range.start).build(), file.clone(), |_, _| ()) }
-                .await?;
-            range.start += len as u64;
+            let end = range.start + len as u64;
+            let advise = |start: u64| {
+                let len = ADVICE_BYTES.min((end - start) as usize) as i64;
+                let advice = opcode::Fadvise::new(fd(&file), len, libc::POSIX_FADV_WILLNEED);
+                // SAFETY: the entry names `file`, and no memory.
+                unsafe { self.run(advice.offset(start).build(), file.clone(), |_, _| ()) }
+            };
+            try_join_all((range.start..end).step_by(ADVICE_BYTES).map(advise)).await?;
+            range.start = end;
             // The advice only starts the reads. This one ends when their last has.
             self.read(file.clone(), range.start - 1, Buffer::with_capacity(1), 1).await?;
         }

@@ -17,6 +17,7 @@ use super::nearby;
 use super::session::{Session, Turn, Watcher};
 use crate::api::offset_for_leader_epoch::end_of_epoch;
 use crate::api::{believed_epoch, read_error_code};
+use crate::limits::{FETCH_SHARE_BYTES, NEARLY_FULL_FETCH_BYTES};
 use crate::server::Shard;
 use crate::server::shards::ByOwner;
 
@@ -57,6 +58,10 @@ impl Outcome {
     /// Whether all was read, so that the owner will tell of anything new.
     pub fn is_caught_up(&self) -> bool {
         matches!(self, Outcome::Records { bounds, next, .. } if *next >= bounds.high_watermark)
+    }
+
+    fn has_more(&self) -> bool {
+        matches!(self, Outcome::Records { .. }) && !self.is_caught_up()
     }
 
     pub fn let_go(&mut self) {
@@ -144,8 +149,10 @@ pub async fn read(
     }
     let pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
     let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
+    // What does not fit has been read for nothing, so many owners do not each get the whole limit.
+    let share = max_bytes.min((2 * max_bytes / looks.owners().max(1)).max(FETCH_SHARE_BYTES));
     for (place, outcome) in looks
-        .call(shard, move |owner, looks| read_share(owner, looks, max_bytes, transfer, read_from))
+        .call(shard, move |owner, looks| read_share(owner, looks, share, transfer, read_from))
         .await
     {
         outcomes[place].1 = outcome;
@@ -172,12 +179,13 @@ async fn read_share(
     transfer: Transfer,
     read_from: ReadFrom,
 ) -> Vec<Outcome> {
-    let (mut outcomes, mut taken) = (Vec::with_capacity(looks.len()), 0);
+    let (mut outcomes, mut taken, mut is_full) = (Vec::with_capacity(looks.len()), 0, false);
     for look in looks {
+        let room = if is_full { 0 } else { max_bytes.saturating_sub(taken) };
         let read = Read {
             partition: look.partition,
             offset: look.offset,
-            max_bytes: look.max_bytes.min(max_bytes.saturating_sub(taken)),
+            max_bytes: look.max_bytes.min(room),
             // A batch that is larger than the limits must not block its consumer.
             oversize: if taken == 0 { Oversize::Allow } else { Oversize::Refuse },
             transfer,
@@ -188,6 +196,8 @@ async fn read_share(
             Err(error) => Err(error),
         };
         let outcome = outcome.unwrap_or_else(Outcome::Failed);
+        // Every further partition would read from disk, to find that it does not fit either.
+        is_full |= taken >= NEARLY_FULL_FETCH_BYTES && read.max_bytes == room && outcome.has_more();
         taken += outcome.bytes();
         outcomes.push(outcome);
         runtime::yield_if_needed().await;

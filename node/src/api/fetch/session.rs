@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem;
-use std::sync::{Arc, Weak};
+use std::rc::{self, Rc};
+use std::sync::Arc;
 
 use corelog_coordination::replica::ReadFrom;
 use corelog_shard::Watch;
@@ -85,7 +86,7 @@ pub struct Session {
     /// The rack in which the client would rather read.
     pub(super) rack: Option<Box<str>>,
     /// Those of the latest request.
-    routes: Weak<Routes>,
+    routes: rc::Weak<Routes>,
     slots: BTreeMap<Turn, Slot>,
     turns: HashMap<(TopicKey, i32), Turn>,
     last_turn: Turn,
@@ -163,7 +164,7 @@ impl Session {
             reads_committed: false,
             read_from: ReadFrom::Leader,
             rack: None,
-            routes: Weak::new(),
+            routes: rc::Weak::new(),
             slots,
             turns,
             last_turn,
@@ -179,8 +180,8 @@ impl Session {
     /// sync, and its client would wait for records that go elsewhere.
     fn doubt_if_need_be(&mut self, shard: &Shard) {
         let routes = shard.routes();
-        if self.routes.as_ptr() != Arc::as_ptr(&routes) {
-            self.routes = Arc::downgrade(&routes);
+        if self.routes.as_ptr() != Rc::as_ptr(&routes) {
+            self.routes = Rc::downgrade(&routes);
         } else if !shard.context.lease_left().is_zero() {
             return;
         }
