@@ -65,6 +65,13 @@ pub const MAX_DEFAULT_MEMORY_BYTES_PER_SHARD: u64 = 512 * MIB as u64;
 /// With less, the largest requests of default clients could not be served.
 pub const MIN_MEMORY_BYTES: u64 = 32 * MIB as u64;
 
+/// How often a busy shard looks at the process's resident memory. A look takes microseconds.
+pub const RESIDENT_CHECK_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Above the budget, freed memory is given back each time the process has grown by this fraction
+/// of the budget. So a node whose groups and partitions keep it there does not purge all the time.
+pub const PURGE_STEP_DIVISOR: u64 = 32;
+
 /// A killed node holds its lock until its last write has landed, which takes a moment.
 pub const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -98,8 +105,15 @@ pub const CHECKPOINT_READ_BYTES: u64 = 64 * KIB as u64;
 
 // Connections
 
-/// A connection's own buffer. It holds many small requests, and larger ones pass it by.
+/// What a connection borrows while it has bytes to read. It holds many small requests, and larger
+/// ones pass it by.
 pub const INBOX_BYTES: usize = 32 * KIB;
+
+/// A shard lends this many. Only connections that are held back keep theirs for long.
+pub const MAX_LENT_INBOXES: usize = 64;
+
+/// A connection makes do with this while all are lent.
+pub const SMALL_INBOX_BYTES: usize = KIB;
 
 /// Frames up to this size cover default clients, and fit a socket's buffer in the kernel.
 pub const LARGE_FRAME_BYTES: usize = 2 * MIB;
@@ -113,6 +127,17 @@ pub const MAX_PRODUCES_IN_FLIGHT: usize = 1024;
 
 /// The partitions of those requests together, which bounds the memory for their answers.
 pub const MAX_PARTITIONS_IN_FLIGHT: usize = 16 * MAX_PRODUCES_IN_FLIGHT;
+
+/// What one of those requests is counted as until it is answered, and each of its partitions. It
+/// covers the answer and the places in line, which can be many times the size of the frame.
+pub const IN_FLIGHT_BYTES: (usize, usize) = (1536, 512);
+
+/// A response that holds no more than this is part of what any connection costs.
+pub const SMALL_RESPONSE_BYTES: usize = 2 * KIB;
+
+/// Records that a response has let go of are read again this much at a time, or one batch. It is the
+/// least that the store reads from disk.
+pub const REREAD_BYTES: usize = 256 * KIB;
 
 /// How long a client may take over one frame or response while others lack memory.
 pub const STALL_LIMIT: Duration = Duration::from_secs(10);
@@ -156,6 +181,12 @@ pub const FETCH_SHARE_BYTES: usize = MIB;
 /// An owner that has this much for a fetch stops at the first batch that does not fit. With less it
 /// looks for smaller ones in the other partitions, as Kafka does.
 pub const NEARLY_FULL_FETCH_BYTES: usize = 128 * KIB;
+
+/// What a fetch may read however many others are reading: a batch of the default maximum.
+pub const READ_TURN_BYTES: usize = MIB;
+
+/// So many fetches of a shard may read at once, however small the budget or large the batches.
+pub const MIN_READ_TURNS: usize = 2;
 
 /// What a partition of a fetch is counted as, against the shard's memory for sessions.
 pub const SESSION_PARTITION_BYTES: usize = 256;

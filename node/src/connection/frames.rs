@@ -12,7 +12,7 @@ use kafka_protocol::messages::ApiKey;
 use super::Closing;
 use super::inbox::{Ended, Inbox};
 use crate::limits::{
-    INBOX_BYTES, LARGE_FRAME_BYTES, MAX_CONTROL_FRAME_BYTES, STALL_CHECK_INTERVAL, STALL_LIMIT,
+    LARGE_FRAME_BYTES, MAX_CONTROL_FRAME_BYTES, STALL_CHECK_INTERVAL, STALL_LIMIT,
 };
 use crate::server::Shard;
 use crate::server::budget::Granted;
@@ -33,7 +33,7 @@ impl From<Ended> for Closing {
 
 impl<'a> Frames<'a> {
     pub fn new(shard: &'a Shard, socket: &'a Socket) -> Frames<'a> {
-        Frames { shard, inbox: Inbox::new(socket, INBOX_BYTES) }
+        Frames { shard, inbox: Inbox::borrowing(socket, &shard.inboxes) }
     }
 
     /// The next frame, without its length.
@@ -45,10 +45,12 @@ impl<'a> Frames<'a> {
         let announced = self.inbox.take(LENGTH_BYTES).get_i32();
         let max_bytes = self.shard.context.settings.socket_request_max_bytes;
         let len = within(announced, max_bytes, "socket.request.max.bytes")?;
-        if len <= INBOX_BYTES {
+        if len <= self.inbox.capacity() {
             self.inbox.fill(len).await?;
             let grant = self.shard.requests.take(len).await;
-            return Ok(Bytes::from_owner(Granted(self.inbox.take(len).to_vec(), grant)));
+            let frame = self.inbox.take(len).to_vec();
+            self.inbox.rest();
+            return Ok(Bytes::from_owner(Granted(frame, grant)));
         }
         self.inbox.fill(4).await?;
         if frame::peek_api(self.inbox.unread())?.0 != ApiKey::Produce {

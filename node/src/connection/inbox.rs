@@ -1,13 +1,14 @@
 //! What has been received from a socket and not used yet, so that small frames share a system call.
 
-use std::io;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
+use std::{io, mem};
 
 use corelog_shard::buffer::Buffer;
 use corelog_shard::runtime::{self, Socket};
 use futures_lite::FutureExt;
 
-use crate::limits::LARGE_FRAME_BYTES;
+use crate::limits::{INBOX_BYTES, LARGE_FRAME_BYTES, MAX_LENT_INBOXES, SMALL_INBOX_BYTES};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Ended {
@@ -17,8 +18,33 @@ pub enum Ended {
     Io(#[from] io::Error),
 }
 
+/// The memory that a shard lends to its clients' inboxes, so that an idle connection holds none.
+#[derive(Default)]
+pub struct Inboxes {
+    free: RefCell<Vec<Vec<u8>>>,
+    lent: Cell<usize>,
+}
+
+impl Inboxes {
+    fn lend(&self) -> Vec<u8> {
+        if self.lent.get() == MAX_LENT_INBOXES {
+            return vec![0; SMALL_INBOX_BYTES];
+        }
+        self.lent.set(self.lent.get() + 1);
+        self.free.borrow_mut().pop().unwrap_or_else(|| vec![0; INBOX_BYTES])
+    }
+
+    fn take_back(&self, bytes: Vec<u8>) {
+        if bytes.len() == INBOX_BYTES {
+            self.lent.set(self.lent.get() - 1);
+            self.free.borrow_mut().push(bytes);
+        }
+    }
+}
+
 pub struct Inbox<'a> {
     pub socket: &'a Socket,
+    lender: Option<&'a Inboxes>,
     bytes: Vec<u8>,
     unread: Range<usize>,
     /// The last receive emptied the socket, so the next would only be told to wait.
@@ -27,7 +53,24 @@ pub struct Inbox<'a> {
 
 impl<'a> Inbox<'a> {
     pub fn new(socket: &'a Socket, capacity: usize) -> Inbox<'a> {
-        Inbox { socket, bytes: vec![0; capacity], unread: 0..0, is_drained: false }
+        Inbox { socket, lender: None, bytes: vec![0; capacity], unread: 0..0, is_drained: false }
+    }
+
+    pub fn borrowing(socket: &'a Socket, lender: &'a Inboxes) -> Inbox<'a> {
+        Inbox { socket, lender: Some(lender), bytes: Vec::new(), unread: 0..0, is_drained: false }
+    }
+
+    /// The most that the next [`Self::fill`] may ask for.
+    pub fn capacity(&self) -> usize {
+        self.bytes.len().max(SMALL_INBOX_BYTES)
+    }
+
+    /// Gives back borrowed memory, unless it holds anything.
+    pub fn rest(&mut self) {
+        if let Some(lender) = self.lender.filter(|_| self.unread.is_empty()) {
+            lender.take_back(mem::take(&mut self.bytes));
+            self.unread = 0..0;
+        }
     }
 
     pub fn unread(&self) -> &[u8] {
@@ -48,6 +91,7 @@ impl<'a> Inbox<'a> {
     ) -> Result<Buffer, E> {
         let (socket, mut buffer) = (self.socket, Buffer::with_capacity(len));
         buffer.extend(self.take(self.unread.len()));
+        self.rest();
         self.is_drained = false;
         while buffer.filled() < len {
             let wanted = (len - buffer.filled()).min(LARGE_FRAME_BYTES);
@@ -69,7 +113,13 @@ impl<'a> Inbox<'a> {
             self.bytes.copy_within(self.unread.clone(), 0);
             self.unread = 0..self.unread.len();
             if self.is_drained {
+                if len <= SMALL_INBOX_BYTES {
+                    self.rest();
+                }
                 self.socket.readable(1).await?;
+            }
+            if let Some(lender) = self.lender.filter(|_| self.bytes.is_empty()) {
+                self.bytes = lender.lend();
             }
             let room = &mut self.bytes[self.unread.end..];
             let received = Self::receive(self.socket, room)?;
@@ -85,5 +135,12 @@ impl<'a> Inbox<'a> {
             Some(0) => Err(Ended::Closed),
             received => Ok(received.unwrap_or(0)),
         }
+    }
+}
+
+impl Drop for Inbox<'_> {
+    fn drop(&mut self) {
+        self.unread = 0..0;
+        self.rest();
     }
 }

@@ -7,6 +7,7 @@ mod alarm;
 mod frames;
 pub mod inbox;
 mod pipelined;
+mod reread;
 mod response;
 
 use std::cell::Cell;
@@ -29,8 +30,11 @@ use self::pipelined::Pipelined;
 pub use self::response::{Part, Response};
 use crate::api::fetch::Session;
 use crate::api::{self, Request};
-use crate::limits::{MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, STALL_LIMIT};
+use crate::limits::{
+    IN_FLIGHT_BYTES, MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, STALL_LIMIT,
+};
 use crate::server::Shard;
+use crate::server::budget::Charge;
 
 /// Why a connection is closed.
 #[derive(Debug, thiserror::Error)]
@@ -55,6 +59,8 @@ pub enum Closing {
     Unacknowledged(ResponseError),
     #[error("it held memory that others need, and stalled for {STALL_LIMIT:?}")]
     Stalled,
+    #[error("it was slow to take a response, and the records have left the log or changed since")]
+    Outdated,
     #[error("cannot send from {path}: {error}")]
     Splice { path: std::path::PathBuf, error: io::Error },
 }
@@ -99,7 +105,7 @@ struct Connection {
 }
 
 /// With the time at which it was received.
-type InFlight<'a> = (Pipelined, Instant, SemaphorePermit<'a>);
+type InFlight<'a> = (Pipelined, Instant, (SemaphorePermit<'a>, Charge));
 
 impl Connection {
     async fn run(&self) -> Closing {
@@ -121,12 +127,23 @@ impl Connection {
             };
             let received = Instant::now();
             self.last_active.set(received);
+            self.shard.purger.check(received);
             match request {
                 Ok(request) if Pipelined::serves(request.api) => {
+                    let (in_flight, (each, per_partition)) =
+                        (&self.shard.in_flight, IN_FLIGHT_BYTES);
+                    in_flight.room().await;
                     let request = Pipelined::start(&self.shard, request).await?;
+                    let charge = in_flight.charge(each + request.partitions() * per_partition);
                     let least = MAX_PARTITIONS_IN_FLIGHT / MAX_PRODUCES_IN_FLIGHT;
                     let share = self.admit(request.partitions().max(least)).await;
-                    started.send((request, received, share)).map_err(|_| Closing::Left)?;
+                    started
+                        .send((request, received, (share, charge)))
+                        .map_err(|_| Closing::Left)?;
+                    // The other half is for connections with one request each.
+                    if in_flight.is_half_used() {
+                        drop(self.admit(MAX_PARTITIONS_IN_FLIGHT).await);
+                    }
                 }
                 other => {
                     let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
@@ -169,13 +186,24 @@ impl Connection {
                 next = waiting.try_recv().ok();
             }
             undecided = next;
-            self.send(response).await?;
+            self.send(response).or(self.stalls()).await?;
+        }
+    }
+
+    /// Ends once a client that takes no answers has kept others from pipelining for long enough.
+    async fn stalls(&self) -> Result<(), Closing> {
+        loop {
+            runtime::sleep(STALL_LIMIT).await;
+            if self.shard.in_flight.is_half_used() {
+                return Err(Closing::Stalled);
+            }
         }
     }
 
     async fn send(&self, response: Response) -> Result<(), Closing> {
         response.send(&self.shard, &self.socket).await?;
         self.last_active.set(Instant::now());
+        self.shard.purger.check(self.last_active.get());
         Ok(())
     }
 

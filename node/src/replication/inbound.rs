@@ -5,6 +5,7 @@ use std::convert::Infallible;
 use std::net::TcpStream;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
 
 use bytes::Bytes;
 use corelog_shard::buffer::Buffer;
@@ -54,6 +55,7 @@ async fn serve(
     loop {
         let frame = DataFrame::decode(&frames.next().await?)?;
         deliver(shard, peer, frame.messages);
+        shard.purger.check(Instant::now());
         runtime::yield_if_needed().await;
     }
 }

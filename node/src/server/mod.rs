@@ -5,6 +5,7 @@ pub mod budget;
 mod cleaning;
 mod placement;
 mod plan;
+mod resident;
 mod router;
 pub mod routes;
 mod shard;

@@ -8,6 +8,7 @@ use corelog_shard::{StoreConfig, Volume};
 use nix::sys::statvfs::statvfs;
 use tracing::{info, warn};
 
+use super::resident::Resident;
 use crate::host;
 use crate::limits::{
     IDLE_CROSSOVER_FACTOR, JOURNALS_DISK_DIVISOR, MAX_PIPES, MIN_DESCRIPTORS_PER_SHARD,
@@ -15,16 +16,19 @@ use crate::limits::{
 };
 use crate::settings::Settings;
 
-/// Every figure but the first two is for one shard.
+/// Every figure but the first three is for one shard.
 #[derive(Debug)]
 pub struct Plan {
     pub cores: Vec<usize>,
     pub max_connections: usize,
+    pub resident: Resident,
     pub store: StoreConfig,
     pub idle_buffer_bytes: usize,
     pub request_bytes: usize,
     pub large_request_bytes: usize,
+    pub in_flight_bytes: usize,
     pub response_bytes: usize,
+    pub reread_bytes: usize,
     pub session_bytes: usize,
     pub peer_bytes: usize,
     pub files: usize,
@@ -58,6 +62,7 @@ impl Plan {
         keep_at_most(&mut cores, Volume::journals_in(data_dir) + new_journals as usize, advice);
 
         let shards = cores.len();
+        info!("memory.bytes is {memory_bytes}");
         let sixteenth = (memory_bytes / shards as u64 / 16) as usize;
         let peer_bytes = if settings.peers.is_some() { sixteenth } else { 0 };
         let spare_descriptors = spare_descriptors.saturating_sub(shards * SHARD_DESCRIPTORS);
@@ -65,6 +70,7 @@ impl Plan {
         Ok(Plan {
             cores,
             max_connections: settings.max_connections.min(spare_descriptors / 2).max(1),
+            resident: Resident::new(memory_bytes),
             store: StoreConfig {
                 shard: 0,
                 shards,
@@ -82,9 +88,11 @@ impl Plan {
                 has_peers: settings.peers.is_some(),
             },
             idle_buffer_bytes: 2 * sixteenth,
-            request_bytes: 2 * sixteenth,
-            large_request_bytes: sixteenth,
+            request_bytes: sixteenth / 2 * 3,
+            large_request_bytes: sixteenth / 4 * 3,
+            in_flight_bytes: sixteenth / 2,
             response_bytes: sixteenth,
+            reread_bytes: sixteenth / 4,
             session_bytes: sixteenth,
             peer_bytes,
             files: file_descriptors / 4 * 3,

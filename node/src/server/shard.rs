@@ -13,10 +13,12 @@ use corelog_shard::{StorageError, Store, StoreConfig, Volume, buffer, replay_jou
 use tokio::sync::{Barrier, Mutex};
 
 use super::Plan;
-use super::budget::{Budget, Gauge};
+use super::budget::{Budget, Gauge, ReadTurns};
+use super::resident::Purger;
 use super::routes::Routes;
 use super::shards::{Mailboxes, ShardId};
 use crate::api::context::Context;
+use crate::connection::inbox::Inboxes;
 use crate::control::Control;
 use crate::groups::{self, Groups};
 use crate::host::DataDir;
@@ -33,13 +35,20 @@ pub struct Shard {
     pub groups: Groups,
     pub mailboxes: Mailboxes,
     routes: RefCell<Rc<Routes>>,
+    pub inboxes: Inboxes,
     pub requests: Budget,
     /// Apart from the others, so that a slow sender of a huge frame delays only its like.
     pub large_requests: Budget,
     /// Batches in their topic's codec, on their way to the log. They can outgrow their requests.
     pub recompressed: Budget,
+    /// Produces and offset commits that wait for their answers.
+    pub in_flight: Gauge,
+    pub reads: ReadTurns,
     pub responses: Gauge,
+    /// Records that a response had let go of, while they are sent.
+    pub reread: Budget,
     pub sessions: Gauge,
+    pub purger: Purger,
     pub ring: Rc<Ring>,
     pub pipes: Rc<Pipes>,
     pub splice_files: SpliceFiles,
@@ -101,11 +110,16 @@ impl Shard {
             groups: Groups::default(),
             mailboxes: launch.mailboxes.clone(),
             routes: RefCell::new(Rc::new(Routes::clone(&launch.routes))),
+            inboxes: Inboxes::default(),
             requests: Budget::new(plan.request_bytes),
             large_requests: Budget::new(plan.large_request_bytes),
             recompressed: Budget::new(RECOMPRESSED_BYTES),
+            in_flight: Gauge::new(plan.in_flight_bytes),
+            reads: ReadTurns::new(plan.store.read_cache_bytes),
             responses: Gauge::new(plan.response_bytes),
+            reread: Budget::new(plan.reread_bytes),
             sessions: Gauge::new(plan.session_bytes),
+            purger: plan.resident.purger(),
             ring: ring.clone(),
             pipes: Pipes::new(ring.clone(), plan.pipes),
             splice_files: SpliceFiles::new(ring, plan.splice_files),

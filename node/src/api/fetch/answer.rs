@@ -68,8 +68,9 @@ pub fn encode(
     let mut response = Response { pipe, ..Response::default() };
     for outcome in with_records {
         response.parts.extend(pieces.next().map(Part::Memory));
-        if let Outcome::Records { memory, file, .. } = outcome {
-            response.parts.extend(memory.into_iter().map(Part::Memory).chain(file.map(Part::File)));
+        if let Outcome::Records { partition, memory, file, .. } = outcome {
+            let memory = memory.into_iter().map(|batches| Part::records(partition, batches));
+            response.parts.extend(memory.chain(file.map(Part::File)));
         }
     }
     response.parts.extend(pieces.map(Part::Memory));

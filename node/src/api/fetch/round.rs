@@ -30,6 +30,7 @@ pub enum Start {
 
 pub enum Outcome {
     Records {
+        partition: PartitionId,
         bounds: Bounds,
         memory: Vec<Bytes>,
         file: Option<Arc<SpliceFile>>,
@@ -112,6 +113,7 @@ pub async fn read(
     let (routes, mut looks, read_from) = (shard.routes(), ByOwner::default(), session.read_from);
     let (mut outcomes, mut asked) =
         (Vec::with_capacity(starts.len()), Vec::with_capacity(starts.len()));
+    let (mut wanted_bytes, mut max_batch_bytes) = (0, 0);
     for (place, (turn, start)) in starts.into_iter().enumerate() {
         let watcher = Arc::downgrade(session.watcher(turn));
         let slot = session.slot(turn);
@@ -140,6 +142,8 @@ pub async fn read(
                 last_fetched_epoch,
                 watcher,
             };
+            wanted_bytes += max_bytes;
+            max_batch_bytes = max_batch_bytes.max(route.settings.max_message_bytes);
             looks.push(target.owner, place, look);
             Ok(())
         });
@@ -147,6 +151,8 @@ pub async fn read(
             .push((turn, Outcome::Failed(look.err().unwrap_or(ResponseError::UnknownServerError))));
         asked.push((offset, slot.max_bytes));
     }
+    let read_turn = shard.reads.take(max_bytes.min(wanted_bytes), max_batch_bytes).await;
+    let max_bytes = read_turn.max_bytes;
     let pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
     let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
     // What does not fit has been read for nothing, so many owners do not each get the whole limit.
@@ -249,6 +255,12 @@ async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, 
         if next >= bounds.high_watermark {
             store.watch(read.partition, bounds.high_watermark, look.watcher);
         }
-        return Ok(Outcome::Records { bounds, memory, file: file.flatten(), next });
+        return Ok(Outcome::Records {
+            partition: read.partition,
+            bounds,
+            memory,
+            file: file.flatten(),
+            next,
+        });
     }
 }
