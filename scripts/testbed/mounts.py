@@ -52,6 +52,23 @@ def loop_file_system(kind: str, size_bytes: int, directory: Path) -> Iterator[Pa
 
 
 @contextmanager
+def frozen(point: Path) -> Iterator[None]:
+    """No write to one of the file systems above ends within the block. Reads go on."""
+    if point == Path("/") or not point.is_mount():
+        raise ValueError(f"{point} is not a file system of its own")
+    # A process that waits for a frozen disk cannot be killed, so the thaw must outlive this one.
+    script = 'fsfreeze --freeze "$0" || exit; trap "" PIPE; echo; read _; fsfreeze --unfreeze "$0"'
+    with subprocess.Popen(
+        _as_root("setsid", "--wait", "sh", "-c", script, point),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as freezer:
+        if not (freezer.stdout and freezer.stdout.readline()):
+            raise RuntimeError(f"cannot freeze {point}")
+        yield
+
+
+@contextmanager
 def ramfs(directory: Path) -> Iterator[Path]:
     """A file system that refuses O_DIRECT."""
     with _mounted("ramfs", "ramfs", directory / "ramfs") as point:

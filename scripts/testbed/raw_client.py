@@ -121,10 +121,31 @@ def produce_request(topic: str, encoded: Mapping[int, bytes]) -> bytes:
     return _frame(_PRODUCE, fields, topic, entries)
 
 
+def fetch_request(topic: str, offsets: Mapping[int, int]) -> bytes:
+    """A frame that asks for up to 1 MiB of each partition, without waiting for new records."""
+    fields = struct.pack(">iiiibii", -1, 0, 0, _FETCH_MAX_BYTES, 0, 0, -1)
+    entries = [struct.pack(">iiqqi", index, -1, at, -1, MIB) for index, at in offsets.items()]
+    return _frame(_FETCH, fields, topic, entries)
+
+
 class RawClient:
-    def __init__(self, address: str, seconds: float = DEADLINE_SECONDS) -> None:
+    def __init__(
+        self,
+        address: str,
+        seconds: float = DEADLINE_SECONDS,
+        options: Iterable[tuple[int, int, int]] = (),
+    ) -> None:
+        """`options` are arguments of `setsockopt`, which apply before it connects."""
         host, _, port = address.rpartition(":")
-        self._socket = socket.create_connection((host, int(port)), seconds)
+        self._socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+        try:
+            for option in options:
+                self._socket.setsockopt(*option)
+            self._socket.settimeout(seconds)
+            self._socket.connect((host, int(port)))
+        except OSError:
+            self._socket.close()
+            raise
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._replies = self._socket.makefile("rb")
 
@@ -167,10 +188,15 @@ class RawClient:
         return self.receive_produced()
 
     def fetch(self, topic: str, offsets: Mapping[int, int]) -> dict[int, list[batches.Batch]]:
-        """Up to 1 MiB of each partition from its offset, without waiting for new records."""
-        fields = struct.pack(">iiiibii", -1, 0, 0, _FETCH_MAX_BYTES, 0, 0, -1)
-        entries = [struct.pack(">iiqqi", index, -1, at, -1, MIB) for index, at in offsets.items()]
-        self.send(_frame(_FETCH, fields, topic, entries))
+        self.send(fetch_request(topic, offsets))
+        return self.receive_fetched(topic)
+
+    def await_answer(self) -> None:
+        """Returns once an answer has begun to arrive, and leaves it unread."""
+        self._socket.recv(1, socket.MSG_PEEK)
+
+    def receive_fetched(self, topic: str) -> dict[int, list[batches.Batch]]:
+        """The answer to the oldest unanswered `fetch_request`."""
         reply = self._receive()
         _throttle, error, _session = reply.unpack(">ihi")
         if error:
