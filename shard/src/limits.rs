@@ -26,6 +26,10 @@ pub(crate) const FRAME_ENTRIES: usize = 1024;
 /// Segment writes and checkpoints in flight on a shard: enough to fill an NVMe queue.
 pub(crate) const CONCURRENT_WRITES: usize = 32;
 
+/// A write counts as one more of those for each time that it has this size, which bounds their
+/// buffers.
+pub(crate) const WRITE_SLOT_BYTES: usize = if cfg!(test) { 16 << 10 } else { 512 << 10 };
+
 /// Of those, checkpoints. The rest of the queue stays free for flushes that clients wait for.
 pub(crate) const CONCURRENT_CHECKPOINTS: usize = 8;
 
@@ -66,6 +70,9 @@ pub(crate) const READ_BYTES: usize = 4 << 20;
 /// What a shard has the disk read at once: the first figure while it also writes, since each step
 /// of a synced write waits behind those reads, and otherwise the second.
 pub(crate) const READ_QUEUE_BYTES: (usize, usize) = (512 << 10, 8 << 20);
+
+/// Ranges that wait in that queue to be read ahead of their splices. Further ones are not.
+pub(crate) const CONCURRENT_PREFETCHES: usize = 16;
 
 /// A read of up to this size, such as of an index page, does not wait for room in that queue.
 pub(crate) const SMALL_READ_BYTES: usize = 64 << 10;

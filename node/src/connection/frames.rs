@@ -67,7 +67,10 @@ impl<'a> Frames<'a> {
         // Frames that are still arriving may take half of the budget. After that they gather in
         // the kernel, so slow senders cannot use up what prompt ones need.
         if !budget.can_spare(capacity) {
-            socket.readable((len - self.inbox.unread().len()).min(LARGE_FRAME_BYTES)).await?;
+            match len.saturating_sub(self.inbox.unread().len()) {
+                0 => {}
+                missing => socket.readable(missing.min(LARGE_FRAME_BYTES)).await?,
+            }
         }
         let (grant, granted_at) = (budget.take(capacity).await, Instant::now());
         let stalled = async || {

@@ -90,7 +90,8 @@ impl<'a> Inbox<'a> {
         stalled: impl AsyncFn() -> E,
     ) -> Result<Buffer, E> {
         let (socket, mut buffer) = (self.socket, Buffer::with_capacity(len));
-        buffer.extend(self.take(self.unread.len()));
+        // An inbox that was borrowed after the frame was judged large may hold all of it, and more.
+        buffer.extend(self.take(self.unread.len().min(len)));
         self.rest();
         self.is_drained = false;
         while buffer.filled() < len {
@@ -142,5 +143,35 @@ impl Drop for Inbox<'_> {
     fn drop(&mut self) {
         self.unread = 0..0;
         self.rest();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::net::{TcpListener, TcpStream};
+
+    use corelog_shard::runtime::Beat;
+
+    use super::*;
+
+    #[test]
+    fn a_large_frame_that_is_in_the_inbox_already_leaves_the_next_ones_there() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        client.write_all(&[[1; 2000], [2; 2000], [3; 2000]].concat()).unwrap();
+        let (stream, _) = listener.accept().unwrap();
+        let receive = async || {
+            let (socket, inboxes) = (Socket::new(stream).unwrap(), Inboxes::default());
+            let mut inbox = Inbox::borrowing(&socket, &inboxes);
+            inbox.fill(4).await.unwrap();
+            for byte in 1..=3 {
+                let frame = inbox.receive_large::<Ended>(2000, std::future::pending).await;
+                assert_eq!(frame.unwrap().as_ref(), [byte; 2000]);
+            }
+        };
+        let cpu = nix::sched::sched_getcpu().unwrap();
+        let shard = runtime::start_shard("test".into(), cpu, &Beat::start().unwrap(), receive);
+        shard.unwrap().join().unwrap().unwrap();
     }
 }

@@ -114,7 +114,7 @@ impl Drop for Charge {
 /// Keeps what fetches are reading within the cache that they read into. What a fetch has read stays
 /// in memory until it has read the rest, whether or not the cache still counts it.
 ///
-/// Half is given out in equal turns, so that a few large reads hold up nobody. The other half makes
+/// Half is given out in equal turns, so that a large limit takes no more of them. The other half makes
 /// turns larger while there are few.
 pub struct ReadTurns {
     turns: Budget,

@@ -17,6 +17,7 @@ use super::socket::unless_blocked;
 use super::{Ring, Socket, spawn};
 use crate::FileRange;
 use crate::buffer::align_down;
+use crate::limits::CONCURRENT_PREFETCHES;
 
 /// The most that an ordinary user may give a pipe by default.
 const PIPE_BYTES: usize = 1 << 20;
@@ -68,6 +69,7 @@ pub struct Pipes {
     ring: Rc<Ring>,
     idle: RefCell<Vec<Ends>>,
     leases: Arc<Semaphore>,
+    prefetches: Arc<Semaphore>,
 }
 
 struct Ends {
@@ -86,7 +88,8 @@ pub struct Pipe {
 impl Pipes {
     pub fn new(ring: Rc<Ring>, max_pipes: usize) -> Rc<Pipes> {
         let leases = Arc::new(Semaphore::new(max_pipes));
-        Rc::new(Pipes { ring, idle: RefCell::default(), leases })
+        let prefetches = Arc::new(Semaphore::new(CONCURRENT_PREFETCHES));
+        Rc::new(Pipes { ring, idle: RefCell::default(), leases, prefetches })
     }
 
     /// `None` if all are in use.
@@ -115,10 +118,12 @@ impl Pipe {
         // The disk fetches the next part while this one goes out.
         let next = position + moved as u64;
         let ahead = file.settled_end.saturating_sub(next).min(file.len.min(2 * PIPE_BYTES) as u64);
-        if ahead > 0 {
+        if ahead > 0
+            && let Ok(running) = self.pipes.prefetches.clone().try_acquire_owned()
+        {
             let (ring, file) = (ring.clone(), file.clone());
             // An error is reported by the splice that needs these bytes.
-            spawn(async move { drop(ring.prefetch(file, next..next + ahead).await) });
+            spawn(async move { drop((ring.prefetch(file, next..next + ahead).await, running)) });
         }
         self.held_bytes = Some(moved);
         Ok(moved)

@@ -87,6 +87,15 @@ impl Store {
         Ok(self.readable(id)?.borrow().bounds())
     }
 
+    /// Whether a read from `offset` would have to look beyond the tail.
+    pub fn is_on_disk(&self, id: PartitionId, offset: Offset) -> bool {
+        self.readable(id).is_ok_and(|partition| {
+            let (partition, bounds) = (partition.borrow(), partition.borrow().bounds());
+            (bounds.log_start..bounds.high_watermark).contains(&offset)
+                && partition.tail.chunks_from(offset).is_none()
+        })
+    }
+
     /// Tells `watcher` once, when the partition's high watermark is no longer `seen`.
     pub fn watch(&self, id: PartitionId, seen: Offset, watcher: sync::Weak<dyn Watch>) {
         match self.readable(id) {
@@ -185,8 +194,9 @@ impl Store {
         let generation = shared.borrow().log.generation;
         let view = self.view(&shared.borrow(), read.offset);
         if self.should_splice(shared, &view, read) && self.splice(&view, read, records).await? {
-            // What follows is being read ahead.
-            shared.borrow_mut().note_disk_read(read.offset..records.next + 1);
+            // A reader that has outgrown the read cache goes on with the page cache's read-ahead.
+            let end = records.next + i64::from(self.has_producers());
+            shared.borrow_mut().note_disk_read(read.offset..end);
             return Ok(());
         }
         let len = read.max_bytes.clamp(READ_AHEAD_BYTES / 4, READ_BYTES);

@@ -8,6 +8,7 @@ use super::partition::{Partition, Queued, WriteBack};
 use super::space::WaitForSpace;
 use super::{PartitionRef, Store};
 use crate::StorageError;
+use crate::limits::{CONCURRENT_WRITES, WRITE_SLOT_BYTES};
 use crate::log::files::{OnDisk, PartitionFiles};
 use crate::log::segment::Mark;
 use crate::log::state::LogState;
@@ -25,6 +26,14 @@ enum Work {
 pub(super) enum LastBlock {
     Keep,
     Pad,
+}
+
+impl Partition {
+    /// What a write of all that the segment lacks would take of [`CONCURRENT_WRITES`].
+    fn write_slots(&self) -> u32 {
+        let bytes = self.tail.unwritten_bytes() + self.pending_bytes();
+        (1 + bytes / WRITE_SLOT_BYTES).min(CONCURRENT_WRITES) as u32
+    }
 }
 
 impl Store {
@@ -59,7 +68,11 @@ impl Store {
 
     async fn write(self: Rc<Self>, partition: PartitionRef) {
         loop {
-            let slot = self.write_slots.acquire().await.expect("never closed");
+            let slots = partition.borrow().write_slots();
+            let slot = self.write_slots.acquire_many(slots).await.expect("never closed");
+            if partition.borrow().write_slots() > slots {
+                continue;
+            }
             let Some(work) = self.next_work(&partition.borrow()) else { break };
             let when_full = Box::new(WaitForSpace(&self, &partition));
             let mut files = {

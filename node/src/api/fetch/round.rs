@@ -1,6 +1,7 @@
 //! One look at a fetch's partitions: every owner reads its share at once, and the results are then
 //! cut to the fetch's limit in the order of the request.
 
+use std::iter;
 use std::rc::Rc;
 use std::sync::{Arc, Weak};
 
@@ -19,7 +20,7 @@ use crate::api::offset_for_leader_epoch::end_of_epoch;
 use crate::api::{believed_epoch, read_error_code};
 use crate::limits::{FETCH_SHARE_BYTES, NEARLY_FULL_FETCH_BYTES};
 use crate::server::Shard;
-use crate::server::shards::ByOwner;
+use crate::server::shards::{ByOwner, ShardId};
 
 pub enum Start {
     /// At the client's offset.
@@ -93,6 +94,7 @@ impl Outcome {
 }
 
 struct Look {
+    owner: ShardId,
     partition: PartitionId,
     believed: Option<LeaderEpoch>,
     /// The followers that the client may be sent to.
@@ -134,6 +136,7 @@ pub async fn read(
             let believed = believed_epoch(slot.current_leader_epoch.max(-1));
             let (partition, max_bytes) = (target.id, slot.max_bytes);
             let look = Look {
+                owner: target.owner,
                 partition,
                 believed,
                 nearby,
@@ -151,17 +154,20 @@ pub async fn read(
             .push((turn, Outcome::Failed(look.err().unwrap_or(ResponseError::UnknownServerError))));
         asked.push((offset, slot.max_bytes));
     }
-    let read_turn = shard.reads.take(max_bytes.min(wanted_bytes), max_batch_bytes).await;
-    let max_bytes = read_turn.max_bytes;
-    let pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
-    let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
-    // What does not fit has been read for nothing, so many owners do not each get the whole limit.
-    let share = max_bytes.min((2 * max_bytes / looks.owners().max(1)).max(FETCH_SHARE_BYTES));
-    for (place, outcome) in looks
-        .call(shard, move |owner, looks| read_share(owner, looks, share, transfer, read_from))
-        .await
-    {
-        outcomes[place].1 = outcome;
+    let (mut max_bytes, mut pipe) = (max_bytes, None);
+    // A fetch at the tail must not wait for a turn behind those that read from disk.
+    let mut found = read_shares(shard, looks, max_bytes, None, read_from).await;
+    if found.iter().any(|(_, (_, outcome))| outcome.is_none()) {
+        let mut looks = ByOwner::default();
+        found.into_iter().for_each(|(place, (look, _))| looks.push(look.owner, place, look));
+        let turn = shard.reads.take(max_bytes.min(wanted_bytes), max_batch_bytes).await;
+        max_bytes = turn.max_bytes;
+        pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
+        let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
+        found = read_shares(shard, looks, max_bytes, Some(transfer), read_from).await;
+    }
+    for (place, (_, outcome)) in found {
+        outcomes[place].1 = outcome.expect("it was allowed the disk");
     }
 
     let mut taken = 0;
@@ -178,15 +184,36 @@ pub async fn read(
     (outcomes, pipe.filter(|_| has_files))
 }
 
+/// Without a `transfer`, an owner gives no outcomes from the first partition that needs the disk.
+async fn read_shares(
+    shard: &Rc<Shard>,
+    looks: ByOwner<Look>,
+    max_bytes: usize,
+    transfer: Option<Transfer>,
+    read_from: ReadFrom,
+) -> Vec<(usize, (Look, Option<Outcome>))> {
+    // What does not fit has been read for nothing, so many owners do not each get the whole limit.
+    let share = max_bytes.min((2 * max_bytes / looks.owners().max(1)).max(FETCH_SHARE_BYTES));
+    let read = move |owner, looks: Vec<Look>| async move {
+        let outcomes = read_share(owner, &looks, share, transfer, read_from).await;
+        let outcomes = outcomes.into_iter().map(Some).chain(iter::repeat_with(|| None));
+        looks.into_iter().zip(outcomes).collect::<Vec<_>>()
+    };
+    looks.call(shard, read).await.collect()
+}
+
 async fn read_share(
     owner: Rc<Shard>,
-    looks: Vec<Look>,
+    looks: &[Look],
     max_bytes: usize,
-    transfer: Transfer,
+    transfer: Option<Transfer>,
     read_from: ReadFrom,
 ) -> Vec<Outcome> {
     let (mut outcomes, mut taken, mut is_full) = (Vec::with_capacity(looks.len()), 0, false);
     for look in looks {
+        if transfer.is_none() && owner.store.is_on_disk(look.partition, look.offset) {
+            break;
+        }
         let room = if is_full { 0 } else { max_bytes.saturating_sub(taken) };
         let read = Read {
             partition: look.partition,
@@ -194,9 +221,9 @@ async fn read_share(
             max_bytes: look.max_bytes.min(room),
             // A batch that is larger than the limits must not block its consumer.
             oversize: if taken == 0 { Oversize::Allow } else { Oversize::Refuse },
-            transfer,
+            transfer: transfer.unwrap_or(Transfer::Checked),
         };
-        let outcome = match check(&owner, &look, read_from) {
+        let outcome = match check(&owner, look, read_from) {
             Ok(None) => read_one(&owner, look, read).await.map_err(read_error_code),
             Ok(Some(outcome)) => Ok(outcome),
             Err(error) => Err(error),
@@ -239,7 +266,7 @@ fn check(
     }
 }
 
-async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, ReadError> {
+async fn read_one(owner: &Shard, look: &Look, mut read: Read) -> Result<Outcome, ReadError> {
     let store = &owner.store;
     loop {
         let records = store.read(read).await?;
@@ -253,7 +280,7 @@ async fn read_one(owner: &Shard, look: Look, mut read: Read) -> Result<Outcome, 
         }
         let (bounds, memory, next) = (records.bounds, records.memory, records.next);
         if next >= bounds.high_watermark {
-            store.watch(read.partition, bounds.high_watermark, look.watcher);
+            store.watch(read.partition, bounds.high_watermark, look.watcher.clone());
         }
         return Ok(Outcome::Records {
             partition: read.partition,

@@ -55,6 +55,16 @@ fn a_start_after_a_stop_does_not_search_the_journal_unless_its_mark_is_bad() {
 }
 
 #[test]
+fn a_journal_that_lacks_only_the_block_of_the_mark_is_replayed() {
+    let mut rig = Rig::new();
+    rig.produce(A, SMALL);
+    rig.cut_power();
+    rig.edit(&rig.paths.journal(0), |bytes| bytes.truncate(bytes.len() - BLOCK_BYTES));
+    rig.start();
+    rig.assert_whole(A);
+}
+
+#[test]
 fn an_append_that_follows_the_mark_of_a_stop_is_replayed() {
     let mut rig = Rig::new();
     rig.produce(A, SMALL);
