@@ -14,6 +14,9 @@ use super::segment::{Mark, batches};
 use crate::buffer::{Buffer, align_down};
 use crate::limits::{BLOCK_BYTES, CHUNK_BYTES};
 
+/// So many chunks are tried one by one before the rest are searched.
+const NEWEST_CHUNKS: usize = 8;
+
 /// Whole batches. Each chunk starts at the offset where the one before it ends.
 #[derive(Clone)]
 pub(crate) struct Chunk {
@@ -210,9 +213,19 @@ impl Tail {
         self.pending.range(first..)
     }
 
-    /// The chunks from the one that holds `offset`, if memory reaches back that far.
+    /// Whether memory reaches back to `offset`.
+    pub fn reaches(&self, offset: Offset) -> bool {
+        self.chunks.front().is_some_and(|oldest| oldest.offsets.start <= offset)
+    }
+
+    /// The chunks from the one that holds `offset`, if memory [reaches](Self::reaches) it.
     pub fn chunks_from(&self, offset: Offset) -> Option<impl Iterator<Item = &Chunk>> {
-        let first = self.chunks.partition_point(|chunk| chunk.offsets.end <= offset);
-        (self.chunks.front()?.offsets.start <= offset).then(|| self.chunks.range(first..))
+        let is_earlier = |chunk: &Chunk| chunk.offsets.end <= offset;
+        // Most readers want the newest, and a search from the middle misses the CPU's cache.
+        let first = match self.chunks.iter().rev().take(NEWEST_CHUNKS).position(is_earlier) {
+            Some(later) => self.chunks.len() - later,
+            None => self.chunks.partition_point(is_earlier),
+        };
+        self.reaches(offset).then(|| self.chunks.range(first..))
     }
 }

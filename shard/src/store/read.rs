@@ -92,7 +92,7 @@ impl Store {
         self.readable(id).is_ok_and(|partition| {
             let (partition, bounds) = (partition.borrow(), partition.borrow().bounds());
             (bounds.log_start..bounds.high_watermark).contains(&offset)
-                && partition.tail.chunks_from(offset).is_none()
+                && !partition.tail.reaches(offset)
         })
     }
 
@@ -326,7 +326,7 @@ impl Store {
         let view = {
             let partition = shared.borrow();
             let on_disk = (partition.log.start()..partition.tail.written.offset).contains(&offset)
-                && partition.tail.chunks_from(offset).is_none();
+                && !partition.tail.reaches(offset);
             if !partition.is_still(generation) || !on_disk {
                 return;
             }
