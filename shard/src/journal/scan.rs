@@ -78,14 +78,29 @@ pub(crate) async fn examine(
     Ok((Journal::resume(path.to_owned(), label, 0, 0), Entries::new()))
 }
 
-/// A mark that is torn, damaged or cut off only costs the search.
+/// A mark that is torn or damaged only costs the search. Its block must exist: frames and zeros make
+/// a file that was cut under a running node longer again, but never this long.
 async fn find_rest(
     volume: &Volume,
     path: &Path,
     label: Label,
 ) -> Result<Option<Rest>, StorageError> {
-    let block = volume.read(path, label.ring_end(), BLOCK_BYTES).await?;
+    let block = read_whole(volume, path, label.ring_end(), BLOCK_BYTES).await?;
     Ok(envelope::open::<Rest>(&block).ok().filter(|rest| rest.salt == label.salt))
+}
+
+async fn read_whole(
+    volume: &Volume,
+    path: &Path,
+    start: u64,
+    len: usize,
+) -> Result<Bytes, StorageError> {
+    let blocks = volume.read(path, start, len).await?;
+    if blocks.len() < len {
+        let at = start + blocks.len() as u64;
+        return Err(StorageError::damaged(path, at, "the file has been cut short"));
+    }
+    Ok(blocks)
 }
 
 /// A torn frame may not know of a synced one after `head`, the newest that is intact.
@@ -128,12 +143,7 @@ async fn find_frames(
     let end = label.ring_end();
     let read = async |start: u64| {
         let len = SCAN_BYTES.min((end - start) as usize);
-        let blocks = volume.read(path, start, len).await?;
-        if blocks.len() < len {
-            let at = start + blocks.len() as u64;
-            return Err(StorageError::damaged(path, at, "the file has been cut short"));
-        }
-        Ok((start, blocks))
+        read_whole(volume, path, start, len).await.map(|blocks| (start, blocks))
     };
     let mut reads =
         stream::iter((RING_START..end).step_by(SCAN_BYTES)).map(read).buffered(CONCURRENT_SCANS);

@@ -55,13 +55,16 @@ fn a_start_after_a_stop_does_not_search_the_journal_unless_its_mark_is_bad() {
 }
 
 #[test]
-fn a_journal_that_lacks_only_the_block_of_the_mark_is_replayed() {
+fn a_journal_that_was_cut_and_has_grown_back_to_the_end_of_its_ring_stops_the_start() {
     let mut rig = Rig::new();
-    rig.produce(A, SMALL);
+    let frame = rig.produce(A, SMALL);
     rig.cut_power();
-    rig.edit(&rig.paths.journal(0), |bytes| bytes.truncate(bytes.len() - BLOCK_BYTES));
-    rig.start();
-    rig.assert_whole(A);
+    let ring_end = rig.config.journal_bytes as usize - BLOCK_BYTES;
+    rig.edit(&rig.paths.journal(0), |bytes| {
+        bytes.truncate(frame.start);
+        bytes.resize(ring_end, 0);
+    });
+    assert_start_names_the_journal(&mut rig);
 }
 
 #[test]
