@@ -101,7 +101,8 @@ impl World {
             self.is_quiet()?;
             self.verify().await
         };
-        self.wait(PATIENCE_MS, is_at_rest).await;
+        // With the smallest map of keys a compaction takes dozens of passes, and each is traffic.
+        self.wait(3 * PATIENCE_MS, is_at_rest).await;
     }
 
     async fn watch_files(&self) {
