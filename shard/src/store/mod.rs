@@ -13,6 +13,7 @@ mod mend;
 mod pacing;
 mod partition;
 mod read;
+mod read_disk;
 mod removal;
 mod repair;
 mod replica;
