@@ -2,7 +2,7 @@
 //!
 //! glommio can park with tasks still runnable when its preemption timer fires just before it runs
 //! them, and then sleeps until the next event. The beat is that event, so it bounds the stall: it
-//! is short while a shard has traffic, and long when it has none.
+//! is short while a shard has traffic, and then as long as the shard has had none, up to a limit.
 
 use std::cell::OnceCell;
 use std::future::poll_fn;
@@ -16,9 +16,6 @@ use std::time::{Duration, Instant};
 
 const BUSY_BEAT: Duration = Duration::from_millis(10);
 const IDLE_BEAT: Duration = Duration::from_millis(500);
-
-/// How long the short beat goes on after the last traffic.
-const BUSY_FOR: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
 pub struct Beat(Sender<Message>);
@@ -104,9 +101,8 @@ impl Beating {
         if self.traffic.seen.swap(false, Relaxed) {
             self.last_traffic = now;
         }
-        let is_busy = now - self.last_traffic < BUSY_FOR;
-        self.traffic.is_busy.store(is_busy, Relaxed);
-        let period = if is_busy { BUSY_BEAT } else { IDLE_BEAT };
+        let period = (now - self.last_traffic).clamp(BUSY_BEAT, IDLE_BEAT);
+        self.traffic.is_busy.store(period == BUSY_BEAT, Relaxed);
         // A little early will do, which lets all the shards share this thread's wake-ups.
         if now - self.last_beat >= period / 2 {
             self.waker.wake_by_ref();
