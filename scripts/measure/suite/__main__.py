@@ -2,7 +2,7 @@
 
 The broker, or a cluster's three nodes, has one CPU and corelog-bench has the others. The brokers
 take turns, and every run is checked. Each workload's tables are printed as it ends, and a summary
-of all at the end. All take about 85 minutes, so they can be run in parts, which --merge then joins.
+of all at the end. All take 55 to 85 minutes, so they can be run in parts, which --merge then joins.
 docs/benchmarks.md gives the method.
 """
 
