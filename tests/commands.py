@@ -13,12 +13,13 @@ def unique(stem):
 
 
 class CommandLine:
-    def __init__(self, binary, address):
+    def __init__(self, binary, address, flags=()):
         self.binary = binary
         self.address = address
+        self.flags = flags
 
     def command(self, *arguments):
-        return [self.binary, *(str(each) for each in arguments), "-b", self.address]
+        return [self.binary, *(str(each) for each in arguments), "-b", self.address, *self.flags]
 
     def attempt(self, *arguments, stdin=b""):
         command = self.command(*arguments)

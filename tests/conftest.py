@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from commands import CommandLine
+from secured import Estate
 from testbed.cluster import Cluster
 from testbed.node import DEFAULT_SCRATCH, Node, copy_binary, scratch_directory
 from testbed.units import MIB
@@ -148,3 +149,9 @@ def corelog(any_broker, session_scratch):
     with ExitStack() as stack:
         binary = copy_binary(stack.enter_context(scratch_directory(session_scratch)))
         yield CommandLine(binary, any_broker(stack, {"group.initial.rebalance.delay.ms": 0}))
+
+
+@pytest.fixture(scope="session")
+def estate(session_scratch):
+    with scratch_directory(session_scratch) as directory:
+        yield Estate(directory)

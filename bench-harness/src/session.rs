@@ -1,9 +1,11 @@
 //! What `run` and `verify` both need around their work: a client, Ctrl-C, and the topic's deletion.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use corelog_client::Client;
+use corelog_client::internals::properties;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::failure::Failure;
@@ -16,12 +18,18 @@ pub struct Brokers {
     /// Brokers, with commas between
     #[arg(short, long, value_name = "HOST:PORT", default_value = "localhost:9092")]
     pub bootstrap: String,
+    /// Kafka's client.properties, for TLS, a login and the client id
+    #[arg(long, value_name = "FILE")]
+    pub command_config: Option<PathBuf>,
 }
 
 impl Brokers {
     /// One attempt.
     pub async fn connect(&self, request_timeout: Duration) -> Result<Client, Failure> {
-        let builder = Client::builder(&self.bootstrap).client_id(env!("CARGO_PKG_NAME"));
+        let mut builder = Client::builder(&self.bootstrap).client_id(env!("CARGO_PKG_NAME"));
+        if let Some(file) = &self.command_config {
+            builder = properties::configure(builder, file).map_err(Failure::Fatal)?;
+        }
         Ok(builder.request_timeout(request_timeout).connect().await?)
     }
 }

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::Error;
 use crate::cluster::{Cluster, Options};
 use crate::limits::{DEFAULT_CONNECT_TIMEOUT, DEFAULT_REQUEST_TIMEOUT, MAX_TIMEOUT};
+use crate::{Error, Sasl};
 
 /// A handle on one cluster, from which producers, consumers and admin clients are made. It is cheap
 /// to clone, and needs a tokio runtime with I/O and time enabled.
@@ -26,8 +26,16 @@ impl Client {
             client_id: env!("CARGO_PKG_NAME").into(),
             connect_timeout: DEFAULT_CONNECT_TIMEOUT,
             request_timeout: DEFAULT_REQUEST_TIMEOUT,
+            sasl: None,
+            #[cfg(feature = "tls")]
+            tls: None,
         };
-        ClientBuilder { bootstrap: bootstrap.to_owned(), options }
+        ClientBuilder {
+            bootstrap: bootstrap.to_owned(),
+            options,
+            #[cfg(feature = "tls")]
+            tls: None,
+        }
     }
 
     #[cfg(feature = "internals")]
@@ -49,6 +57,8 @@ impl fmt::Debug for Client {
 pub struct ClientBuilder {
     bootstrap: String,
     options: Options,
+    #[cfg(feature = "tls")]
+    tls: Option<crate::Tls>,
 }
 
 impl ClientBuilder {
@@ -71,9 +81,29 @@ impl ClientBuilder {
         self
     }
 
+    /// Logs every connection in.
+    pub fn sasl(mut self, sasl: Sasl) -> ClientBuilder {
+        self.options.sasl = Some(sasl);
+        self
+    }
+
+    /// Encrypts every connection. It needs the feature `tls`.
+    #[cfg(feature = "tls")]
+    pub fn tls(mut self, tls: crate::Tls) -> ClientBuilder {
+        self.tls = Some(tls);
+        self
+    }
+
     /// Tries each bootstrap address once, and learns the brokers from the first that answers. From
     /// then on, broken connections are opened again with back-off.
     pub async fn connect(self) -> Result<Client, Error> {
-        Ok(Client { cluster: Cluster::connect(&self.bootstrap, self.options).await? })
+        let options = self.options;
+        #[cfg(feature = "tls")]
+        let options = {
+            let tls = self.tls.as_ref().map(crate::Tls::config).transpose();
+            let invalid = |problem| Error::new(crate::ErrorKind::InvalidInput, problem);
+            Options { tls: tls.map_err(invalid)?, ..options }
+        };
+        Ok(Client { cluster: Cluster::connect(&self.bootstrap, options).await? })
     }
 }

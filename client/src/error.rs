@@ -32,9 +32,13 @@ pub struct Error {
 pub enum ErrorKind {
     /// A broker could not be reached, or the connection to it broke.
     Connection,
+    /// A login failed, or one end refused the other's certificate.
+    Authentication,
+    /// The ACLs do not allow it. The topic or group may or may not exist.
+    Denied,
     /// A deadline passed. The operation may or may not have taken effect.
     Timeout,
-    /// The topic, partition, group or broker does not exist.
+    /// The topic, partition, group, broker or user does not exist.
     NotFound,
     /// The topic exists already.
     AlreadyExists,
@@ -140,9 +144,18 @@ fn kind_of(code: ResponseError) -> ErrorKind {
     use ResponseError::*;
     match code {
         RequestTimedOut => ErrorKind::Timeout,
-        UnknownTopicOrPartition | UnknownTopicId | GroupIdNotFound | BrokerIdNotRegistered => {
-            ErrorKind::NotFound
+        UnknownTopicOrPartition
+        | UnknownTopicId
+        | GroupIdNotFound
+        | BrokerIdNotRegistered
+        | ResourceNotFound => ErrorKind::NotFound,
+        SaslAuthenticationFailed | UnsupportedSaslMechanism | IllegalSaslState => {
+            ErrorKind::Authentication
         }
+        TopicAuthorizationFailed
+        | GroupAuthorizationFailed
+        | ClusterAuthorizationFailed
+        | TransactionalIdAuthorizationFailed => ErrorKind::Denied,
         TopicAlreadyExists => ErrorKind::AlreadyExists,
         MessageTooLarge | RecordListTooLarge | OffsetMetadataTooLarge => ErrorKind::TooLarge,
         InvalidTopicException
@@ -155,8 +168,11 @@ fn kind_of(code: ResponseError) -> ErrorKind {
         | InvalidGroupId
         | InvalidRequest
         | InvalidSessionTimeout
+        | UnacceptableCredential
         | PolicyViolation => ErrorKind::InvalidInput,
-        UnsupportedVersion | UnsupportedCompressionType => ErrorKind::Unsupported,
+        UnsupportedVersion | UnsupportedCompressionType | SecurityDisabled => {
+            ErrorKind::Unsupported
+        }
         OffsetOutOfRange => ErrorKind::OffsetOutOfRange,
         FencedInstanceId => ErrorKind::Fenced,
         CorruptMessage => ErrorKind::Corrupt,

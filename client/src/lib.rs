@@ -12,6 +12,7 @@ mod limits;
 mod partition;
 mod position;
 mod producer;
+mod security;
 mod serialization;
 
 pub use bytes::Bytes;
@@ -27,13 +28,17 @@ pub use producer::{
     Acks, Compression, Delivery, Partitioner, Partitioning, Placement, Producer, ProducerBuilder,
     RawRecord, Record, SendError, Sent,
 };
+#[cfg(feature = "tls")]
+pub use security::Tls;
+pub use security::{Sasl, Scram};
 #[cfg(feature = "json")]
 pub use serialization::Json;
 pub use serialization::{BoxError, Decode, Encode, Header};
 
-/// Connections and metadata, for corelog's own tools. Not a stable interface.
+/// Connections, metadata and files of settings, for corelog's own tools. Not a stable interface.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {
     pub use crate::cluster::*;
+    pub use crate::security::{client_config, http, properties, server_name, stores};
 }

@@ -46,3 +46,21 @@ pub const MAX_POOLED_BUFFER_BYTES: usize = 32 << 20;
 
 /// The pieces of queued requests that go into one write.
 pub const MAX_WRITE_PIECES: usize = 128;
+
+/// The share of a login's session after which the client logs in again, as Kafka's own do.
+pub const SESSION_USED: f64 = 0.85;
+
+/// What a TLS connection reads from its socket at once. rustls holds back as much of what is written.
+pub const TLS_BUFFER_BYTES: usize = 64 << 10;
+
+/// A file or a response with keys or settings. A system's whole list of authorities is a fifth of it.
+#[cfg(feature = "tls")]
+pub const MAX_STORE_BYTES: u64 = 1 << 20;
+
+/// For a token or a key set. Logins wait for it.
+#[cfg(feature = "internals")]
+pub const IDENTITY_PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A tool uses one token for the logins within this time, which is far less than any token lasts.
+#[cfg(feature = "internals")]
+pub const TOKEN_REUSE: Duration = Duration::from_secs(1);

@@ -15,8 +15,23 @@ pub const MAX_PARTITIONS_PER_NODE: usize = 100_000;
 /// Every node hears of every other, and placing a replica weighs them all.
 pub const MAX_NODES: usize = 1_000;
 
-/// A node's address or rack. It fits the longest host name with a port.
-pub const MAX_NODE_STRING_BYTES: usize = 512;
+/// A node's addresses or rack. It fits several listeners with the longest host names.
+pub const MAX_NODE_STRING_BYTES: usize = 2048;
+
+/// Every node holds all of these in memory, and one answer may list them all.
+pub const MAX_ACLS: usize = 200_000;
+pub const MAX_USERS: usize = 100_000;
+pub const MAX_QUOTAS: usize = 100_000;
+
+/// Each login costs a hash for each. The tools that make credentials have a few between them.
+pub const MAX_DECOY_SHAPES: usize = 32;
+
+/// The name in an ACL. A longer group id is covered by an ACL for its beginning.
+pub const MAX_RESOURCE_NAME_BYTES: usize = 1_024;
+
+/// It fits the subject of a certificate.
+pub const MAX_USER_NAME_BYTES: usize = 1_024;
+pub const MAX_PRINCIPAL_BYTES: usize = "User:".len() + MAX_USER_NAME_BYTES;
 
 /// With these two, a cluster of three nodes or more takes writes while one node is away, and loses
 /// nothing with one disk.

@@ -198,7 +198,7 @@ pub const REPLICA_POLL_BACKOFF: (Duration, Duration) =
 
 /// The reassignments or elections of one request that the controller decides at a time. It sends
 /// no heartbeat meanwhile.
-pub const MAX_PARTITIONS_PER_COMMAND: usize = 1000;
+pub const MAX_ITEMS_PER_COMMAND: usize = 1000;
 
 /// The longest that AddRaftVoter waits for the node to catch up, whatever the request allows.
 pub const MAX_PROMOTION_WAIT: Duration = Duration::from_secs(60);
@@ -439,3 +439,52 @@ pub const MAX_MEMBER_SILENCE: Duration = Duration::from_secs(2);
 
 /// The troubled partitions that `status` lists for people. Its JSON has all of them.
 pub const MAX_LISTED_PARTITIONS: usize = 50;
+
+/// Every node's listeners are in the metadata, within `MAX_NODE_STRING_BYTES`.
+pub const MAX_LISTENERS: usize = 6;
+pub const MAX_LISTENER_NAME_BYTES: usize = 64;
+
+/// Threads for handshakes and logins. With two, one may wait for an identity provider.
+pub const MIN_LOGIN_THREADS: usize = 2;
+pub const SHARDS_PER_LOGIN_THREAD: usize = 4;
+
+/// Those threads share the shards' CPUs, and get about a quarter of a busy one.
+pub const LOGIN_NICENESS: i32 = 5;
+
+/// Tokens that name unknown keys cause at most one request to the identity provider in this time.
+pub const KEY_SET_PAUSE: Duration = Duration::from_secs(5);
+
+/// Of a client's text in one line of the audit log. It fits any topic's name.
+pub const MAX_AUDITED_CHARS: usize = 256;
+
+/// For each thread. Clients must not be able to fill the disk with denials.
+pub const MAX_AUDITED_REFUSALS_PER_SECOND: u32 = 100;
+
+/// What a cached decision takes beside its name, and what a shard's may take before it starts anew.
+pub const DECISION_BYTES: usize = 48;
+pub const MAX_DECISIONS_BYTES: usize = 4 << 20;
+
+/// Each filter of a DeleteAcls is compared with every ACL.
+pub const MAX_ACL_FILTERS: usize = 1_000;
+
+/// Kafka's tools draw 26.
+pub const MAX_SALT_BYTES: usize = 256;
+
+/// Clients choose their ids freely. Further ones share a bucket with all that have the same rate.
+pub const MAX_QUOTA_BUCKETS: usize = 100_000;
+
+/// Between sweeps for the buckets that nobody uses and that owe nothing.
+pub const QUOTA_SWEEP_PAUSE: Duration = Duration::from_secs(10);
+
+/// One TLS record with its framing, and what a shard takes from a socket at once.
+pub const TLS_RECORD_BYTES: usize = (16 << 10) + 256;
+pub const TLS_RECEIVE_BYTES: usize = 128 << 10;
+
+/// How soon a paused connection sees that the quotas have changed.
+pub const QUOTA_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// For a shard's frames of logins that are larger than an inbox. Strangers can use up only this.
+pub const LOGIN_FRAME_BYTES: usize = 1 << 20;
+
+/// How long such a frame may take while others wait for that memory.
+pub const LOGIN_STALL_LIMIT: Duration = Duration::from_secs(1);

@@ -12,6 +12,7 @@ mod host;
 mod limits;
 mod peer;
 mod replication;
+mod security;
 mod serve;
 mod server;
 mod settings;

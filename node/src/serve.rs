@@ -3,35 +3,37 @@
 //! Whatever can be refused without touching the disk is checked first.
 
 use std::error::Error;
-use std::net::TcpListener;
 use std::sync::Arc;
 use std::thread;
 
+use futures_lite::future::block_on;
 use tracing::{info, warn};
 
 use crate::admin::{self, Readiness};
 use crate::cli::ServeArguments;
-use crate::control::{self, MetadataLog};
+use crate::control::{self, MetadataLog, PeerPort};
 use crate::events::{Event, Events, Interruption};
 use crate::host::{self, DataDir, StopSignals};
 use crate::limits::{PEER_DESCRIPTORS_DIVISOR, STOP_LINGER};
+use crate::security::Security;
 use crate::server::{Plan, Server};
 use crate::settings::{Address, AdminListen, Settings, warn_about_topics};
 
 /// Runs a node until it is told to stop. An error is one line for the operator.
 pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
     let settings = Arc::new(arguments.into_settings()?);
+    let security = Security::load(&settings)?;
     for warning in &settings.warnings {
         warn!("{warning}");
     }
-    let Err(error) = serve(&settings) else { return Ok(()) };
+    let Err(error) = serve(&settings, &security) else { return Ok(()) };
     // A node that has served nobody has nothing to finish.
     let Some(Interruption::Signal(signal)) = error.downcast_ref() else { return Err(error) };
     info!("stopping on {signal}");
     Ok(())
 }
 
-fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
+fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Error>> {
     let (events, notifier) = Events::new();
     notifier.relay(StopSignals::block())?;
     let limits = host::raise_limits();
@@ -40,10 +42,16 @@ fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
 
     // The lock comes before the ports: waiting for it also lets a killed node's sockets close.
     let data_dir = DataDir::open(&settings.data_dir)?;
-    let listener = host::bind(&settings.listen, "--listen")?;
-    let address = listener.local_addr()?;
-    let advertised = host::advertised_address(settings.advertise.as_ref(), address)?;
-    let peer_port = open_peer_port(settings, &advertised)?;
+    let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
+    for listener in &settings.listeners {
+        let socket = host::bind(&listener.address, "--listen")?;
+        addresses
+            .push(host::advertised_address(listener.advertise.as_ref(), socket.local_addr()?)?);
+        listeners.push(socket);
+    }
+    let names = settings.listeners.iter().map(|listener| listener.name.as_str());
+    let advertised = Address::list(names.zip(&addresses));
+    let peer_port = open_peer_port(settings, &addresses[0], security)?;
     let readiness = start_admin(&settings.admin_listen)?;
     let log = MetadataLog::open(data_dir.path(), settings)?;
     let for_links = peer_port.as_ref().map_or(0, |_| limits.descriptors / PEER_DESCRIPTORS_DIVISOR);
@@ -65,12 +73,23 @@ fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
         "starting node {}",
         settings.node_id
     );
-    let metadata = (starting, image);
-    let server = Server::open(settings, plan, data_dir, metadata, (&events, &notifier))?;
+    let metadata = (starting, image.clone());
+    let server =
+        Server::open((settings, security), plan, data_dir, metadata, (&events, &notifier))?;
 
     let signal = match events.wait_for(Event::Serving) {
         Ok(()) => {
-            server.accept(listener)?;
+            if let Some(user) = &security.first_user {
+                block_on(user.create(&control, &image)).map_err(|refusal| {
+                    format!("cannot create sasl.bootstrap.user: {}", refusal.message)
+                })?;
+            }
+            drop(image);
+            let address = listeners[0].local_addr()?;
+            for (listener, gate) in listeners.into_iter().zip(&security.gates) {
+                info!("listener {} is at {}", gate.name, listener.local_addr()?);
+                server.accept(listener, gate.clone())?;
+            }
             readiness.set_ready(control.lease());
             info!("ready: listening on {address}");
             events.wait_for_interruption()
@@ -94,11 +113,11 @@ fn serve(settings: &Arc<Settings>) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// The listener for other nodes, and the address at which they reach it.
 fn open_peer_port(
     settings: &Settings,
     advertised: &Address,
-) -> Result<Option<(TcpListener, Address)>, Box<dyn Error>> {
+    security: &Security,
+) -> Result<Option<PeerPort>, Box<dyn Error>> {
     let Some(peers) = &settings.peers else { return Ok(None) };
     let listener = host::bind(&peers.listen, "--peer-listen")?;
     let bound = listener.local_addr()?;
@@ -106,7 +125,7 @@ fn open_peer_port(
     let unlisted = || Address { host: host.clone(), port: bound.port() };
     let address = peers.voters.get(&settings.node_id).cloned().unwrap_or_else(unlisted);
     info!(%address, "listening for other nodes on {bound}");
-    Ok(Some((listener, address)))
+    Ok(Some(PeerPort { listener, address, tls: security.peers.clone() }))
 }
 
 fn start_admin(listen: &AdminListen) -> Result<Readiness, Box<dyn Error>> {

@@ -66,9 +66,11 @@ class Node:
         self.descriptors = DESCRIPTORS
         self.host = HOST
         self.port = 0
+        # Beside the plaintext listener, as NAME://HOST:PORT.
+        self.listeners: list[str] = []
         self.wrapper: Sequence[str] = ()
         self.lives: list[Server] = []
-        self._binary = binary
+        self.binary = binary
         self._log_dir = directory
 
     def __enter__(self) -> "Node":
@@ -86,16 +88,21 @@ class Node:
     def address(self) -> str:
         return f"{self.host}:{self.port}"
 
+    def listener(self, name: str) -> str:
+        """The address of one of the running node's `listeners`."""
+        return self.process.wait_for_line(rf"listener {name} is at (\S+)\n")[1]
+
     def flags(self) -> list[str]:
+        listeners = ",".join([f"PLAINTEXT://{self.address}", *self.listeners])
         return [
             *("--data-dir", str(self.data_dir)),
-            *("--listen", self.address, "--admin-listen", f"{HOST}:0"),
+            *("--listen", listeners, "--admin-listen", f"{HOST}:0"),
             *("--cores", ",".join(map(str, self.cores))),
             *set_flags(self.settings),
         ]
 
     def spawn(self) -> Server:
-        program = [*self.wrapper, *as_node_user(self.descriptors), str(self._binary)]
+        program = [*self.wrapper, *as_node_user(self.descriptors), str(self.binary)]
         command = [*program, "serve", *self.flags()]
         self.lives.append(Server(command, self._log_dir / f"start-{len(self.lives) + 1}.log"))
         return self.process

@@ -38,8 +38,10 @@ pub struct Broker {
     /// The process and its watchman.
     running: Option<(Child, Child)>,
     address: String,
-    /// For clients, and for other nodes.
-    ports: [Port; 2],
+    /// For clients, for other nodes, and for the second listener.
+    ports: [Port; 3],
+    /// The protocol of a second listener for clients.
+    secure: Option<&'static str>,
     settings: Vec<String>,
     shards: usize,
     /// Its place among the allowed CPUs, counted round.
@@ -101,16 +103,27 @@ impl Broker {
         self.settings.push(setting.to_owned());
     }
 
+    /// From the next start it also has a listener of this protocol, at its `secure_address`.
+    pub fn add_listener(&mut self, protocol: &'static str) {
+        self.secure = Some(protocol);
+    }
+
+    fn listeners(&self) -> String {
+        let secure = self.secure.map(|protocol| format!(",{protocol}://{}", self.secure_address()));
+        format!("PLAINTEXT://{}{}", self.address, secure.unwrap_or_default())
+    }
+
     /// A broker that has not been started.
     pub fn new(kind: Kind, settings: &[&str]) -> Broker {
         let target = target_dir();
         fs::create_dir_all(target.join("tmp")).unwrap();
-        let ports = [Port::reserve(), Port::reserve()];
+        let ports = [(); 3].map(|()| Port::reserve());
         Broker {
             kind,
             running: None,
             address: format!("127.0.0.1:{}", ports[0].number),
             ports,
+            secure: None,
             settings: settings.iter().map(|&setting| setting.to_owned()).collect(),
             shards: SHARDS,
             cpu: 0,
@@ -163,14 +176,14 @@ impl Broker {
         let cpu = allowed.cycle().nth(self.cpu).unwrap();
         let mut command = Command::new(corelog_program());
         command
-            .args(["serve", "--listen", &self.address, "--admin-listen", "127.0.0.1:0"])
+            .args(["serve", "--listen", &self.listeners(), "--admin-listen", "127.0.0.1:0"])
             .args(["--cores", &vec![cpu.to_string(); self.shards].join(",")])
             .args(["--set", "journal.bytes=4194304"]);
         command
     }
 
     fn kafka_command(&self) -> Command {
-        let [port, controller_port] = self.ports.each_ref().map(|port| port.number.to_string());
+        let [port, controller_port, _] = self.ports.each_ref().map(|port| port.number.to_string());
         let mut command = Command::new(in_repository("scripts/kafka"));
         command
             .args(["start", "--port", &port, "--controller-port", &controller_port])
@@ -180,6 +193,13 @@ impl Broker {
             .env("KAFKA_LOG_LEVEL", "info")
             // So short a life does not repay the optimising compiler.
             .env("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1");
+        if self.secure.is_some() {
+            let (listeners, controller) = (self.listeners(), self.peer_address());
+            command.args(["--set", &format!("listeners={listeners},CONTROLLER://{controller}")]);
+            command.args(["--set", &format!("advertised.listeners={listeners}")]);
+            let protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL";
+            command.args(["--set", &format!("listener.security.protocol.map={protocols}")]);
+        }
         command
     }
 
@@ -260,6 +280,10 @@ impl Broker {
 
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    pub fn secure_address(&self) -> String {
+        format!("127.0.0.1:{}", self.ports[2].number)
     }
 
     pub fn peer_address(&self) -> String {

@@ -45,6 +45,16 @@ pub const QUICK_GROUPS: [&str; 6] = [
     "group.consumer.min.session.timeout.ms=1000",
 ];
 
+/// ACLs and SCRAM for either kind of broker, with a listener SASL_PLAINTEXT. Whoever uses the
+/// plaintext listener is a super user.
+pub const SECURED: [&str; 5] = [
+    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users=User:ANONYMOUS",
+    "sasl.enabled.mechanisms=SCRAM-SHA-256,SCRAM-SHA-512",
+    "listener.name.sasl_plaintext.scram-sha-256.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
+    "listener.name.sasl_plaintext.scram-sha-512.sasl.jaas.config=org.apache.kafka.common.security.scram.ScramLoginModule required;",
+];
+
 /// The `corelog` program: the one in `CORELOG_BIN`, or the one that cargo built beside this test.
 pub fn corelog_program() -> PathBuf {
     let beside = env::current_exe().unwrap().ancestors().nth(2).unwrap().join("corelog");

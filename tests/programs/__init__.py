@@ -10,6 +10,10 @@ printed. Its session is 6 s, the least that Kafka allows by default, with a hear
 
 PROTOCOL is `eager`, or for Java and confluent-kafka also `cooperative` or `consumer`.
 
+With CLIENT_CA in their environment, Java, confluent-kafka, kafka-python and franz-go use TLS. They
+show CLIENT_IDENTITY, or log in by CLIENT_MECHANISM, CLIENT_USER and CLIENT_SECRET. Java takes the
+same from the file CLIENT_PROPERTIES.
+
 A member prints each of these lines with one write, so that many can share a file:
 
     NAME assigned PARTITION...    before it reads them
@@ -54,11 +58,12 @@ def command(client):
     return ("java", *QUICK_JVM, quiet, "-cp", classpath, "Program")
 
 
-def produce(client, address, topic, records):
+def produce(client, address, topic, records, environment=None):
     """Sends (partition, value) pairs."""
     lines = "".join(f"{partition} {value}\n" for partition, value in records)
     arguments = [*command(client), "produce", address, topic]
-    subprocess.run(arguments, input=lines, text=True, check=True, timeout=DEADLINE_SECONDS)
+    env = os.environ | (environment or {})
+    subprocess.run(arguments, input=lines, text=True, check=True, timeout=DEADLINE_SECONDS, env=env)
 
 
 def kafka_tool(address, name, arguments, stdin=""):

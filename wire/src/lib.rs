@@ -2,6 +2,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod acl;
 pub mod batch;
 pub mod compression;
 pub mod envelope;
@@ -9,6 +10,7 @@ pub mod frame;
 mod ids;
 pub mod limits;
 pub mod peer;
+pub mod sasl;
 mod varint;
 
 pub use ids::{

@@ -74,3 +74,9 @@ pub const MIN_PEER_TABLE_BYTES: usize = 8;
 /// How often the verifier may visit a header's bytes, on average. Shared vtables bring an honest
 /// header to about 3; one that refers to a list or a text many times over goes beyond.
 pub const MAX_PEER_HEADER_VISITS: usize = 8;
+
+/// Kafka's range. Fewer make a stolen credential cheap to crack, and more make a login a burden.
+pub const SCRAM_ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16384;
+
+/// Of a SCRAM salt or nonce: as many letters and digits as Kafka draws, for 130 bits.
+pub const SCRAM_RANDOM_BYTES: usize = 26;

@@ -1,5 +1,5 @@
-//! Administration: topics, their settings and records, groups, and the cluster with its brokers,
-//! replicas and voters.
+//! Administration: topics, their settings and records, groups, users with their ACLs and quotas,
+//! and the cluster with its brokers, replicas and voters.
 //!
 //! ```
 //! # tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -21,15 +21,18 @@
 //! # Ok::<(), corelog_client::Error>(()) }).unwrap();
 //! ```
 
+mod acls;
 mod brokers;
 mod cluster;
 mod commits;
 mod groups;
 mod quorum;
+mod quotas;
 mod records;
 mod replicas;
 mod settings;
 mod topics;
+mod users;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -41,11 +44,14 @@ use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
 
+pub use acls::AclFilter;
 pub use brokers::BrokerState;
 pub use cluster::{BrokerInfo, ClusterInfo, PartitionInfo, TopicInfo};
 pub use commits::Progress;
+pub use corelog_wire::acl::{Acl, Operation, PatternType, Permission, ResourceType};
 pub use groups::{GroupInfo, GroupListing, MemberInfo};
 pub use quorum::{QuorumInfo, QuorumMember};
+pub use quotas::{Quota, QuotaEntity, QuotaName};
 pub use records::Offsets;
 pub use replicas::{Election, Reassignment, ReplicaCount};
 pub use settings::{Changes, Setting, Source};

@@ -17,12 +17,12 @@ use corelog_wire::frame::{self, FrameError};
 use kafka_protocol::messages::api_versions_response::ApiVersion;
 use kafka_protocol::messages::{ApiKey, ApiVersionsRequest, ProduceRequest, ProduceResponse};
 use kafka_protocol::protocol::{Decodable, HeaderVersion, Request};
-use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout_at};
 
-use super::Options;
+use super::login::log_in;
 use super::socket::{self, Outgoing};
+use super::{Options, stream};
 use crate::{Error, ErrorKind};
 
 /// Every version that this client can write.
@@ -53,13 +53,13 @@ impl Connection {
         let failed = |kind, cause: &dyn std::fmt::Display| {
             Error::new(kind, format_args!("cannot connect to {address}: {cause}"))
         };
-        let stream = timeout_at(deadline, TcpStream::connect(&*address))
+        let mut stream = timeout_at(deadline, stream::connect(&address, options))
             .await
             .map_err(|_| failed(ErrorKind::Timeout, &"no answer in time"))?
-            .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
-            .map_err(|cause| failed(ErrorKind::Connection, &cause))?;
+            .map_err(|cause| failed(stream::kind_of(&cause), &cause))?;
+        let renew_at = log_in(&mut stream, &address, options, deadline).await?;
         let (queue, requests) = mpsc::unbounded_channel();
-        tokio::spawn(socket::run(stream, address.clone(), requests));
+        tokio::spawn(socket::run(stream, address.clone(), options.clone(), renew_at, requests));
         let client_id = options.client_id.clone();
         let link = Link { address, client_id, next_correlation_id: AtomicI32::new(0), queue };
         let mut connection = Connection { link: Arc::new(link), served: Arc::new([]) };

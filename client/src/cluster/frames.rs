@@ -10,6 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 use crate::limits::{MAX_POOLED_BUFFER_BYTES, MAX_RESPONSE_BYTES, POOLED_BUFFERS, READ_BYTES};
 
 const CORRELATION_ID_BYTES: usize = 4;
+/// As a length it would be more than any response has.
+const TLS_ALERT: [u8; 2] = [0x15, 0x03];
 
 #[derive(Default)]
 pub(super) struct Frames {
@@ -30,6 +32,9 @@ impl Frames {
         awaited_id: Option<i32>,
     ) -> io::Result<Bytes> {
         while self.large.is_none() {
+            if self.small.starts_with(&TLS_ALERT) {
+                return Err(io::Error::other("it expects TLS"));
+            }
             if let Some(mut start) = self.small.get(..LENGTH_BYTES + CORRELATION_ID_BYTES) {
                 let length = start.get_u32() as usize;
                 if Some(start.get_i32()) != awaited_id || length < CORRELATION_ID_BYTES {

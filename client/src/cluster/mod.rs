@@ -9,8 +9,10 @@ mod backoff;
 mod connection;
 mod directory;
 mod frames;
+mod login;
 mod offsets;
 mod socket;
+mod stream;
 mod topic;
 
 use std::ops::RangeInclusive;
@@ -35,13 +37,16 @@ pub use offsets::Found;
 pub(crate) use offsets::{Answers, Share, leader_answer};
 pub use topic::{Leader, Topic, string, topic_name};
 
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Sasl};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub client_id: Arc<str>,
     pub connect_timeout: Duration,
     pub request_timeout: Duration,
+    pub sasl: Option<Sasl>,
+    #[cfg(feature = "tls")]
+    pub tls: Option<Arc<rustls::ClientConfig>>,
 }
 
 /// Whom a request is for.

@@ -15,3 +15,4 @@ mod groups_journal;
 mod groups_mishaps;
 mod operating;
 mod producing;
+mod security;

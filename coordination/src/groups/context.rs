@@ -10,7 +10,7 @@ pub struct Context<'a> {
     pub group_id: &'a Name,
     pub config: &'a Config,
     pub image: &'a Image,
-    /// Rises whenever a topic changes. Never 0.
+    /// Rises whenever a topic or an ACL changes. Never 0.
     pub image_version: u64,
     pub now_ms: i64,
     /// By how much the group may grow, as of the start of the call.

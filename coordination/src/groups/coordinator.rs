@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
 
 use super::administration;
 use super::context::{Context, Usage};
@@ -89,7 +90,8 @@ impl Coordinator {
 
     /// Each consumer group looks at the new topics when its next heartbeat comes.
     pub fn on_metadata(&mut self, image: &Image, now_ms: i64, effects: &mut Effects) {
-        let (mut any_changed, mut any_deleted) = (false, false);
+        let mut any_changed = !Arc::ptr_eq(&image.security().acls, &self.image.security().acls);
+        let mut any_deleted = false;
         for change in image.changes_since(&self.image) {
             any_changed = true;
             any_deleted |= matches!(change, TopicChange::Deleted(_));

@@ -1,6 +1,7 @@
 //! What goes into a coordinator, and what comes out.
 
 use bytes::Bytes;
+use corelog_wire::acl::{Operation, ResourceType};
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
@@ -11,6 +12,9 @@ use kafka_protocol::messages::{
     OffsetDeleteRequest, OffsetDeleteResponse, SyncGroupRequest, SyncGroupResponse,
     consumer_group_describe_response, describe_groups_response,
 };
+
+use crate::metadata::Image;
+use crate::metadata::security::Subject;
 
 /// The partition of `__consumer_offsets` that holds a group. It is the one that Kafka chooses.
 pub fn partition_for(group_id: &str, partitions: usize) -> i32 {
@@ -28,6 +32,15 @@ pub struct Caller {
     pub client_id: String,
     /// As Kafka shows it: `/127.0.0.1`.
     pub client_host: String,
+    /// If ACLs bind it.
+    pub subject: Option<Subject>,
+}
+
+impl Caller {
+    pub(super) fn may_describe(&self, image: &Image, topic: &str) -> bool {
+        let allowed = |subject| image.security().acls.allowed(subject, ResourceType::Topic, topic);
+        self.subject.as_ref().is_none_or(|subject| allowed(subject).has(Operation::Describe))
+    }
 }
 
 /// A request about one group, or for the list of them.

@@ -12,7 +12,7 @@ use super::record::{
     ClassicProfile, ConsumerRecord, Generation, GenerationMember, GroupEpoch, Held, Profile,
     Progress, Step,
 };
-use super::{Name, Partitions};
+use super::{Caller, Name, Partitions};
 
 pub struct Upgrade {
     records: Vec<ConsumerRecord>,
@@ -22,7 +22,11 @@ pub struct Upgrade {
 
 impl Group {
     /// `None` if no classic member is there to take along. The error is a sentence for the client.
-    pub fn plan_upgrade(&self, cx: &Context) -> Result<Option<Upgrade>, &'static str> {
+    pub fn plan_upgrade(
+        &self,
+        cx: &Context,
+        caller: &Caller,
+    ) -> Result<Option<Upgrade>, &'static str> {
         const MALFORMED: &str = "The classic group has a malformed subscription or assignment.";
         let classic = &self.classic;
         if !classic.has_members() {
@@ -43,6 +47,10 @@ impl Group {
         for (id, member) in classic.members() {
             let subscription =
                 Subscription::parse(classic.subscription(member), cx.image).ok_or(MALFORMED)?;
+            // Their assignments would tell which of the topics exist.
+            if !subscription.topics.iter().all(|topic| caller.may_describe(cx.image, topic)) {
+                return Err("The classic group subscribes to topics that you may not describe.");
+            }
             let assignment = classic.assignment(id);
             let assignment = Assignment::parse(&assignment, cx.image).ok_or(MALFORMED)?;
             if !assignment.user_data.is_empty() {

@@ -82,7 +82,7 @@ impl Group {
         check_group_id(cx.group_id)?;
         let join = Join::check(cx, joiner, caller, request)?;
         if self.consumer.has_members() {
-            if self.consumer.classic_join(cx, join)? {
+            if self.consumer.classic_join(cx, join, caller)? {
                 self.downgrade_if_all_classic(cx);
             }
             return Ok(());

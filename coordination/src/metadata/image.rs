@@ -12,6 +12,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use kafka_protocol::ResponseError::{BrokerIdNotRegistered, UnknownTopicOrPartition};
 
+use super::security::Security;
 use super::topic_name::collision_key;
 use super::{
     ClusterDefaults, ClusterId, Node, NodeState, Partition, Record, Refusal, Removal, Topic,
@@ -33,6 +34,7 @@ pub struct Image {
     /// The partitions whose preferred leader could lead, and does not.
     displaced: OrdSet<PartitionId>,
     next_producer_id: ProducerId,
+    security: Security,
 }
 
 /// What is on one node's disk.
@@ -67,6 +69,10 @@ impl Image {
 
     pub fn defaults(&self) -> ClusterDefaults {
         self.defaults
+    }
+
+    pub fn security(&self) -> &Security {
+        &self.security
     }
 
     pub fn node(&self, id: NodeId) -> Option<&Node> {
@@ -211,6 +217,7 @@ impl Image {
             let removals = held.removals.iter().copied().collect();
             records.push(Record::RemovalsPending { node, removals });
         }
+        records.extend(self.security.snapshot().map(Record::Security));
         records
     }
 
@@ -235,6 +242,7 @@ impl Image {
         match record {
             Record::ClusterFounded(id) => self.cluster_id = id,
             Record::DefaultsChanged(defaults) => self.defaults = defaults,
+            Record::Security(record) => self.security.apply(record),
             Record::NodeEpochReached(epoch) => self.last_node_epoch = epoch,
             Record::NodeChanged(node) => {
                 self.last_node_epoch = self.last_node_epoch.max(node.epoch);

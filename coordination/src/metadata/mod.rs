@@ -1,4 +1,5 @@
-//! What the cluster knows about itself: its nodes, its topics and the ids that it has given out.
+//! What the cluster knows about itself: its nodes, its topics, its users and their rights, and the
+//! ids that it has given out.
 //!
 //! The [`Controller`] turns a [`Command`] into [`Record`]s, and the [`Image`] changes only by
 //! replaying records. A running node and a recovering one therefore share one path.
@@ -58,6 +59,7 @@ mod placement;
 mod planning;
 mod reassignment;
 mod record;
+pub mod security;
 #[cfg(test)]
 pub(crate) mod tests;
 mod topic_name;

@@ -12,6 +12,8 @@ use corelog_wire::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::security::SecurityRecord;
+
 /// One change to the metadata.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Record {
@@ -56,6 +58,7 @@ pub enum Record {
     },
     /// Only in snapshots: the latest node epoch, whose node may have been removed.
     NodeEpochReached(NodeEpoch),
+    Security(SecurityRecord),
 }
 
 /// Data that a node is to remove.
@@ -128,6 +131,7 @@ pub struct Node {
     pub epoch: NodeEpoch,
     pub directory: DirectoryId,
     pub incarnation: u64,
+    /// Each listener for clients as `NAME://HOST:PORT`, with commas between.
     pub client_address: String,
     pub peer_address: String,
     pub rack: Option<String>,
@@ -155,7 +159,7 @@ impl Record {
             Record::TopicCreated(_)
                 | Record::PartitionsAdded { .. }
                 | Record::SettingsChanged { .. }
-        )
+        ) || matches!(self, Record::Security(record) if record.needs_room())
     }
 }
 

@@ -12,7 +12,7 @@ use kafka_protocol::messages::{
 };
 
 use super::context::Context;
-use super::named_partitions;
+use super::{in_turns, named_partitions};
 
 pub async fn handle(
     context: &Context,
@@ -28,8 +28,23 @@ pub async fn handle(
         asked.extend(topic.partitions.iter().map(each));
     }
     let run = async |moves| context.control.run(Reassign(moves)).await;
-    let mut results = named_partitions::decide(asked, run).await.into_iter();
+    respond(request, in_turns::decide(asked, run).await.into_iter())
+}
 
+pub fn refuse(
+    request: AlterPartitionReassignmentsRequest,
+    refusal: Refusal,
+) -> AlterPartitionReassignmentsResponse {
+    respond(request, std::iter::repeat(Err(Refusal::new(refusal.error, ""))))
+        .with_allow_replication_factor_change(true)
+        .with_error_code(refusal.error.code())
+        .with_error_message(Some(refusal.message.into()))
+}
+
+fn respond(
+    request: AlterPartitionReassignmentsRequest,
+    mut results: impl Iterator<Item = Result<(), Refusal>>,
+) -> AlterPartitionReassignmentsResponse {
     let topics = request.topics.into_iter().map(|topic| {
         let rows = topic.partitions.iter().zip(&mut results).map(|(asked, result)| {
             let (error_code, message) = super::code_and_message(result.err());

@@ -1,97 +1,109 @@
 //! ApiVersions, v0 to v4, and the one table of what this node serves.
 
+use corelog_wire::frame;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::api_versions_response::ApiVersion;
-use kafka_protocol::messages::{
-    AddRaftVoterRequest, AlterConfigsRequest, AlterPartitionReassignmentsRequest, ApiKey,
-    ApiVersionsRequest, ApiVersionsResponse, ConsumerGroupDescribeRequest,
-    ConsumerGroupHeartbeatRequest, CreatePartitionsRequest, CreateTopicsRequest,
-    DeleteGroupsRequest, DeleteRecordsRequest, DeleteTopicsRequest, DescribeClusterRequest,
-    DescribeConfigsRequest, DescribeGroupsRequest, DescribeLogDirsRequest,
-    DescribeProducersRequest, DescribeQuorumRequest, DescribeTopicPartitionsRequest,
-    ElectLeadersRequest, FetchRequest, FindCoordinatorRequest, HeartbeatRequest,
-    IncrementalAlterConfigsRequest, InitProducerIdRequest, JoinGroupRequest, LeaveGroupRequest,
-    ListGroupsRequest, ListOffsetsRequest, ListPartitionReassignmentsRequest, MetadataRequest,
-    OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, OffsetForLeaderEpochRequest,
-    ProduceRequest, RemoveRaftVoterRequest, SyncGroupRequest, UnregisterBrokerRequest,
-};
-use kafka_protocol::protocol::{Message, VersionRange};
+use kafka_protocol::messages::*;
+use kafka_protocol::protocol::VersionRange;
 
-use super::context::Context;
+use super::Request;
+use super::rights::Guarded;
+use crate::connection::{Closing, Response};
 
-pub const SERVED: [(ApiKey, VersionRange); 38] = [
-    (ApiKey::Produce, ProduceRequest::VERSIONS),
-    (ApiKey::Fetch, FetchRequest::VERSIONS),
-    (ApiKey::ListOffsets, ListOffsetsRequest::VERSIONS),
-    (ApiKey::Metadata, MetadataRequest::VERSIONS),
-    (ApiKey::ApiVersions, ApiVersionsRequest::VERSIONS),
-    (ApiKey::CreateTopics, CreateTopicsRequest::VERSIONS),
-    (ApiKey::DeleteTopics, DeleteTopicsRequest::VERSIONS),
-    (ApiKey::InitProducerId, InitProducerIdRequest::VERSIONS),
-    (ApiKey::OffsetForLeaderEpoch, OffsetForLeaderEpochRequest::VERSIONS),
-    (ApiKey::DeleteRecords, DeleteRecordsRequest::VERSIONS),
-    (ApiKey::DescribeLogDirs, DescribeLogDirsRequest::VERSIONS),
-    (ApiKey::DescribeProducers, DescribeProducersRequest::VERSIONS),
-    (ApiKey::DescribeCluster, DescribeClusterRequest::VERSIONS),
-    (ApiKey::CreatePartitions, CreatePartitionsRequest::VERSIONS),
-    (ApiKey::DescribeConfigs, DescribeConfigsRequest::VERSIONS),
-    (ApiKey::AlterConfigs, AlterConfigsRequest::VERSIONS),
-    (ApiKey::IncrementalAlterConfigs, IncrementalAlterConfigsRequest::VERSIONS),
-    (ApiKey::DescribeTopicPartitions, DescribeTopicPartitionsRequest::VERSIONS),
-    (ApiKey::OffsetCommit, OffsetCommitRequest::VERSIONS),
-    (ApiKey::OffsetFetch, OffsetFetchRequest::VERSIONS),
-    (ApiKey::FindCoordinator, FindCoordinatorRequest::VERSIONS),
-    (ApiKey::JoinGroup, JoinGroupRequest::VERSIONS),
-    (ApiKey::Heartbeat, HeartbeatRequest::VERSIONS),
-    (ApiKey::LeaveGroup, LeaveGroupRequest::VERSIONS),
-    (ApiKey::SyncGroup, SyncGroupRequest::VERSIONS),
-    (ApiKey::DescribeGroups, DescribeGroupsRequest::VERSIONS),
-    (ApiKey::ListGroups, ListGroupsRequest::VERSIONS),
-    (ApiKey::DeleteGroups, DeleteGroupsRequest::VERSIONS),
-    (ApiKey::OffsetDelete, OffsetDeleteRequest::VERSIONS),
-    (ApiKey::ConsumerGroupHeartbeat, ConsumerGroupHeartbeatRequest::VERSIONS),
-    (ApiKey::ConsumerGroupDescribe, ConsumerGroupDescribeRequest::VERSIONS),
-    (ApiKey::AlterPartitionReassignments, AlterPartitionReassignmentsRequest::VERSIONS),
-    (ApiKey::ListPartitionReassignments, ListPartitionReassignmentsRequest::VERSIONS),
-    (ApiKey::ElectLeaders, ElectLeadersRequest::VERSIONS),
-    (ApiKey::DescribeQuorum, DescribeQuorumRequest::VERSIONS),
-    (ApiKey::AddRaftVoter, AddRaftVoterRequest::VERSIONS),
-    (ApiKey::RemoveRaftVoter, RemoveRaftVoterRequest::VERSIONS),
-    (ApiKey::UnregisterBroker, UnregisterBrokerRequest::VERSIONS),
+pub const SERVED: [(i16, VersionRange); 47] = [
+    served::<ProduceRequest>(),
+    served::<FetchRequest>(),
+    served::<ListOffsetsRequest>(),
+    served::<MetadataRequest>(),
+    served::<ApiVersionsRequest>(),
+    served::<CreateTopicsRequest>(),
+    served::<DeleteTopicsRequest>(),
+    served::<InitProducerIdRequest>(),
+    served::<OffsetForLeaderEpochRequest>(),
+    served::<DeleteRecordsRequest>(),
+    served::<DescribeLogDirsRequest>(),
+    served::<DescribeProducersRequest>(),
+    served::<DescribeClusterRequest>(),
+    served::<CreatePartitionsRequest>(),
+    served::<DescribeConfigsRequest>(),
+    served::<AlterConfigsRequest>(),
+    served::<IncrementalAlterConfigsRequest>(),
+    served::<DescribeTopicPartitionsRequest>(),
+    served::<OffsetCommitRequest>(),
+    served::<OffsetFetchRequest>(),
+    served::<FindCoordinatorRequest>(),
+    served::<JoinGroupRequest>(),
+    served::<HeartbeatRequest>(),
+    served::<LeaveGroupRequest>(),
+    served::<SyncGroupRequest>(),
+    served::<DescribeGroupsRequest>(),
+    served::<ListGroupsRequest>(),
+    served::<DeleteGroupsRequest>(),
+    served::<OffsetDeleteRequest>(),
+    served::<ConsumerGroupHeartbeatRequest>(),
+    served::<ConsumerGroupDescribeRequest>(),
+    served::<AlterPartitionReassignmentsRequest>(),
+    served::<ListPartitionReassignmentsRequest>(),
+    served::<ElectLeadersRequest>(),
+    served::<DescribeQuorumRequest>(),
+    served::<AddRaftVoterRequest>(),
+    served::<RemoveRaftVoterRequest>(),
+    served::<UnregisterBrokerRequest>(),
+    served::<SaslHandshakeRequest>(),
+    served::<SaslAuthenticateRequest>(),
+    served::<DescribeAclsRequest>(),
+    served::<CreateAclsRequest>(),
+    served::<DeleteAclsRequest>(),
+    served::<DescribeUserScramCredentialsRequest>(),
+    served::<AlterUserScramCredentialsRequest>(),
+    served::<DescribeClientQuotasRequest>(),
+    served::<AlterClientQuotasRequest>(),
 ];
+
+/// Only an API that states its rights can be served.
+const fn served<R: Guarded>() -> (i16, VersionRange) {
+    (R::KEY, R::VERSIONS)
+}
 
 pub fn is_served(key: ApiKey, version: i16) -> bool {
     SERVED
         .iter()
-        .any(|(served, range)| *served == key && (range.min..=range.max).contains(&version))
+        .any(|(served, range)| *served == key as i16 && (range.min..=range.max).contains(&version))
 }
 
-pub async fn handle(_: &Context, version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
+/// It needs no login. A version that is too new is told in v0 which are served.
+pub fn answer(
+    Request { api, version, correlation_id, body, .. }: Request,
+) -> Result<Response, Closing> {
+    let (version, answer) = match is_served(api, version) {
+        true => (version, handle(version, frame::decode_body(body, version)?)),
+        false => (0, unsupported_version()),
+    };
+    Ok(frame::encode_response(correlation_id, version, &answer)?.into())
+}
+
+pub(super) fn handle(version: i16, request: ApiVersionsRequest) -> ApiVersionsResponse {
     let software = [&request.client_software_name, &request.client_software_version];
     if version >= 3 && !software.iter().all(|label| is_label(label)) {
         return ApiVersionsResponse::default()
             .with_error_code(ResponseError::InvalidRequest.code());
     }
-    let listed = |(key, range): (ApiKey, VersionRange)| match key {
-        // librdkafka turns compression off unless Produce is listed from v0.
-        ApiKey::Produce => listing(key, VersionRange { min: 0, ..range }),
-        _ => listing(key, range),
+    // librdkafka turns compression off unless Produce is listed from v0.
+    let listed = |(key, range): (i16, VersionRange)| match key == ApiKey::Produce as i16 {
+        true => listing((key, VersionRange { min: 0, ..range })),
+        false => listing((key, range)),
     };
     ApiVersionsResponse::default().with_api_keys(SERVED.map(listed).to_vec())
 }
 
-/// The answer to an ApiVersions request that is too new. It must be encoded as v0.
-pub fn unsupported_version() -> ApiVersionsResponse {
+pub(super) fn unsupported_version() -> ApiVersionsResponse {
     ApiVersionsResponse::default()
         .with_error_code(ResponseError::UnsupportedVersion.code())
-        .with_api_keys(vec![listing(ApiKey::ApiVersions, ApiVersionsRequest::VERSIONS)])
+        .with_api_keys(vec![listing(served::<ApiVersionsRequest>())])
 }
 
-fn listing(key: ApiKey, range: VersionRange) -> ApiVersion {
-    ApiVersion::default()
-        .with_api_key(key as i16)
-        .with_min_version(range.min)
-        .with_max_version(range.max)
+fn listing((key, range): (i16, VersionRange)) -> ApiVersion {
+    ApiVersion::default().with_api_key(key).with_min_version(range.min).with_max_version(range.max)
 }
 
 /// Letters and digits, with '.' and '-' only between them.

@@ -1,4 +1,4 @@
-//! The nodes as clients are told of them.
+//! The nodes as clients are told of them: by the listener that has the name of the client's own.
 
 use std::collections::BTreeSet;
 
@@ -21,9 +21,9 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// `None` if the node registered with something that is no address.
-    fn of(node: &Node) -> Option<Broker> {
-        let Address { host, port } = node.client_address.parse().ok()?;
+    /// `None` if the node has no listener of that name.
+    fn of(node: &Node, listener: &str) -> Option<Broker> {
+        let Address { host, port } = Address::find(&node.client_address, listener)?;
         Some(Broker {
             id: BrokerId(node.id.0),
             host: host.into(),
@@ -35,12 +35,12 @@ impl Broker {
 }
 
 /// Fenced ones too.
-pub fn all(image: &Image) -> impl Iterator<Item = Broker> {
-    image.nodes().filter_map(Broker::of)
+pub fn all(image: &Image, listener: &str) -> impl Iterator<Item = Broker> {
+    image.nodes().filter_map(|node| Broker::of(node, listener))
 }
 
-pub fn live(image: &Image, id: NodeId) -> Option<Broker> {
-    image.node(id).and_then(Broker::of).filter(|broker| !broker.is_fenced)
+pub fn live(image: &Image, listener: &str, id: NodeId) -> Option<Broker> {
+    Broker::of(image.node(id)?, listener).filter(|broker| !broker.is_fenced)
 }
 
 /// As in Kafka, a node that is stopping counts until it is fenced.
@@ -79,7 +79,7 @@ impl Referrals {
         (id_or_none(partition.leader), partition.leader_epoch)
     }
 
-    pub fn brokers(self, image: &Image) -> impl Iterator<Item = Broker> {
-        self.0.into_iter().filter_map(|id| live(image, id))
+    pub fn brokers(self, image: &Image, listener: &str) -> impl Iterator<Item = Broker> {
+        self.0.into_iter().filter_map(|id| live(image, listener, id))
     }
 }

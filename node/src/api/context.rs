@@ -1,6 +1,7 @@
 //! What one shard's handlers know about the node. Its image only moves forward.
 
 use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -9,11 +10,13 @@ use corelog_coordination::metadata::Image;
 use corelog_shard::runtime;
 
 use crate::control::Control;
+use crate::security::Authorizer;
 use crate::settings::Settings;
 
 pub struct Context {
     pub settings: Arc<Settings>,
     pub control: Control,
+    pub authorizer: Rc<Authorizer>,
     image: RefCell<Arc<Image>>,
     coming: RefCell<Option<Arc<Image>>>,
     lease: Arc<AtomicU64>,
@@ -22,7 +25,15 @@ pub struct Context {
 impl Context {
     pub fn new(settings: Arc<Settings>, control: Control, image: Arc<Image>) -> Context {
         let lease = control.lease();
-        Context { settings, control, image: RefCell::new(image), coming: RefCell::default(), lease }
+        let authorizer = Rc::new(Authorizer::new(image.security().acls.clone()));
+        Context {
+            settings,
+            control,
+            authorizer,
+            image: RefCell::new(image),
+            coming: RefCell::default(),
+            lease,
+        }
     }
 
     /// Until when the node may lead, by [`runtime::uptime`].
@@ -40,6 +51,7 @@ impl Context {
     }
 
     pub fn set_image(&self, image: Arc<Image>) {
+        self.authorizer.follow(&image.security().acls);
         self.image.replace(image);
         self.coming.take();
     }

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use corelog_coordination::metadata::{Assignment, CreateMode, CreateTopics, NewTopic, Topic};
 use corelog_wire::NodeId;
+use corelog_wire::acl::Operation::{Create, DescribeConfigs};
 use futures_lite::future::yield_now;
+use kafka_protocol::ResponseError::TopicAuthorizationFailed;
 use kafka_protocol::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use kafka_protocol::messages::create_topics_response::{
     CreatableTopicConfigs, CreatableTopicResult,
@@ -13,19 +15,26 @@ use kafka_protocol::messages::{CreateTopicsRequest, CreateTopicsResponse};
 
 use super::context::Context;
 use crate::control::new_topic_id;
+use crate::security::{Client, Resource};
 use crate::settings::check_topic_settings;
 
 /// The first version whose answer lists a topic's settings.
 const SETTINGS_SINCE: i16 = 5;
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     version: i16,
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
-    let mut topics = Vec::with_capacity(request.topics.len());
+    let (mut topics, mut allowed, mut denied) = (Vec::new(), Vec::new(), Vec::new());
     for asked in &request.topics {
-        topics.push(new_topic(asked));
+        match client.require_here_or_on_cluster(Create, &asked.name) {
+            Ok(()) => {
+                topics.push(new_topic(asked));
+                allowed.push(asked);
+            }
+            Err(refusal) => denied.push((asked, Err(refusal))),
+        }
         // Finding the nearest match for thousands of unknown settings must not stall the shard.
         yield_now().await;
     }
@@ -38,12 +47,20 @@ pub async fn handle(
 
     let mut answered = BTreeSet::new();
     let mut response = CreateTopicsResponse::default();
-    for (asked, result) in request.topics.iter().zip(results) {
+    for (asked, result) in allowed.into_iter().zip(results).chain(denied) {
         if !answered.insert(&asked.name) {
             continue;
         }
         let row = CreatableTopicResult::default().with_name(asked.name.clone());
         response.topics.push(match result {
+            Ok(topic)
+                if version >= SETTINGS_SINCE
+                    && !client.may(DescribeConfigs, Resource::Topic(&topic.name)) =>
+            {
+                row.with_error_message(None)
+                    .with_topic_id(topic.id.0)
+                    .with_topic_config_error_code(TopicAuthorizationFailed.code())
+            }
             Ok(topic) if version >= SETTINGS_SINCE => describe(row, &topic, context),
             Ok(_) => row.with_error_message(None),
             Err(refusal) => row

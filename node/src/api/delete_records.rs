@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use corelog_coordination::metadata::is_reserved_topic_name;
 use corelog_shard::{AppendError, DeleteError, runtime};
+use corelog_wire::acl::Operation::Delete;
 use corelog_wire::{Offset, PartitionId};
 use futures_util::{StreamExt, stream};
 use kafka_protocol::ResponseError;
@@ -16,8 +17,9 @@ use kafka_protocol::messages::delete_records_response::{
 use kafka_protocol::messages::{DeleteRecordsRequest, DeleteRecordsResponse};
 
 use crate::limits::{CONCURRENT_RETENTIONS, REPLICA_POLL_BACKOFF};
+use crate::security::Client;
 use crate::server::Shard;
-use crate::server::routes::{Routes, Target};
+use crate::server::routes::{Route, Target};
 use crate::server::shards::ByOwner;
 
 const HIGH_WATERMARK: i64 = -1;
@@ -27,7 +29,7 @@ const NO_LOW_WATERMARK: i64 = -1;
 type Moved = (Target, Offset);
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     _version: i16,
     request: DeleteRecordsRequest,
 ) -> DeleteRecordsResponse {
@@ -40,12 +42,13 @@ pub async fn handle(
     }
     let (routes, mut deletions, mut answers) = (shard.routes(), ByOwner::default(), Vec::new());
     for (name, offsets) in &asked {
+        let route = client.route(Delete, &routes, name);
         for (&index, &offset) in offsets {
             let mut answer = DeleteRecordsPartitionResult::default()
                 .with_partition_index(index)
                 .with_low_watermark(NO_LOW_WATERMARK);
             let offset = (offset != HIGH_WATERMARK).then_some(Offset(offset));
-            match target(&routes, name, index) {
+            match route.and_then(|route| target(route, index)) {
                 Ok(target) => deletions.push(target.owner, answers.len(), (target, offset)),
                 Err(error) => answer.error_code = error.code(),
             }
@@ -68,9 +71,8 @@ pub async fn handle(
     DeleteRecordsResponse::default().with_topics(topics.collect())
 }
 
-fn target(routes: &Routes, name: &str, index: i32) -> Result<Target, ResponseError> {
-    let route = routes.by_name(name)?;
-    if is_reserved_topic_name(name) {
+fn target(route: &Route, index: i32) -> Result<Target, ResponseError> {
+    if is_reserved_topic_name(&route.topic.name) {
         return Err(ResponseError::InvalidTopicException);
     }
     let target = route.target(index)?;

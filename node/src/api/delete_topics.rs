@@ -2,28 +2,32 @@
 
 use std::collections::BTreeSet;
 
-use corelog_coordination::metadata::{Refusal, TopicRef};
+use corelog_coordination::metadata::{Image, Refusal, TopicRef};
 use corelog_wire::TopicId;
-use kafka_protocol::ResponseError::{InvalidRequest, TopicDeletionDisabled};
+use corelog_wire::acl::Operation::{Delete, Describe};
+use kafka_protocol::ResponseError::{InvalidRequest, TopicDeletionDisabled, UnknownTopicId};
 use kafka_protocol::messages::delete_topics_request::DeleteTopicState;
 use kafka_protocol::messages::delete_topics_response::DeletableTopicResult;
 use kafka_protocol::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 
 use super::context::Context;
+use crate::security::{Client, Resource};
 
 /// The first version whose clients know TOPIC_DELETION_DISABLED.
 const DISABLED_ERROR_SINCE: i16 = 3;
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     version: i16,
     request: DeleteTopicsRequest,
 ) -> DeleteTopicsResponse {
     let named = |name| DeleteTopicState::default().with_name(Some(name));
     let mut rows = Vec::new();
     let (mut accepted, mut references) = (Vec::new(), Vec::new());
-    for asked in request.topic_names.into_iter().map(named).chain(request.topics) {
-        match check_enabled(context, version).and_then(|()| reference(&asked)) {
+    let image = context.image();
+    for mut asked in request.topic_names.into_iter().map(named).chain(request.topics) {
+        let reference = check_enabled(context, version).and_then(|()| reference(&asked));
+        match reference.and_then(|it| check_right(client, &image, &it, &mut asked).map(|()| it)) {
             Ok(reference) => {
                 accepted.push(asked);
                 references.push(reference);
@@ -54,6 +58,32 @@ fn check_enabled(context: &Context, version: i16) -> Result<(), Refusal> {
     let error =
         if version >= DISABLED_ERROR_SINCE { TopicDeletionDisabled } else { InvalidRequest };
     Err(Refusal::new(error, "This node has delete.topic.enable set to false."))
+}
+
+/// Only a client that may describe the topic learns whether it exists, or its name.
+fn check_right(
+    client: &Client,
+    image: &Image,
+    reference: &TopicRef,
+    asked: &mut DeleteTopicState,
+) -> Result<(), Refusal> {
+    if client.may(Delete, Resource::Cluster) {
+        return Ok(());
+    }
+    let name = match reference {
+        TopicRef::Name(name) => client.require(Describe, Resource::Topic(name)).map(|()| name)?,
+        TopicRef::Id(id) => {
+            let unknown = || Refusal::new(UnknownTopicId, "No topic has this id.");
+            &image.topic_by_id(*id).ok_or_else(unknown)?.name
+        }
+    };
+    client.require(Delete, Resource::Topic(name)).or_else(|denial| {
+        if client.may(Describe, Resource::Topic(name)) {
+            image.existing_topic(name)?;
+            asked.name = Some(TopicName(name.clone().into()));
+        }
+        Err(denial)
+    })
 }
 
 fn reference(asked: &DeleteTopicState) -> Result<TopicRef, Refusal> {

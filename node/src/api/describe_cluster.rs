@@ -5,14 +5,15 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_cluster_response::DescribeClusterBroker;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
+use super::brokers;
 use super::context::Context;
-use super::{brokers, operations};
+use crate::security::Client;
 
 const BROKER_ENDPOINTS: i8 = 1;
 const CONTROLLER_ENDPOINTS: i8 = 2;
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     _version: i16,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
@@ -26,8 +27,8 @@ pub async fn handle(
             .with_error_message(Some("This listener describes only broker endpoints.".into()));
     }
     let image = context.image();
-    let shown =
-        brokers::all(&image).filter(|broker| request.include_fenced_brokers || !broker.is_fenced);
+    let shown = brokers::all(&image, &client.gate.name)
+        .filter(|broker| request.include_fenced_brokers || !broker.is_fenced);
     let rows = shown.map(|broker| {
         // Whoever asks for all wants to know which can be counted on, and one that stops cannot.
         let is_fenced = request.include_fenced_brokers && !image.is_active(NodeId(broker.id.0));
@@ -43,7 +44,7 @@ pub async fn handle(
         .with_controller_id(brokers::controller(context, &image))
         .with_brokers(rows.collect());
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = operations::ON_CLUSTER;
+        response.cluster_authorized_operations = client.cluster_operations();
     }
     response
 }

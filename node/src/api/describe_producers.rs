@@ -5,6 +5,7 @@ use std::rc::Rc;
 use corelog_coordination::metadata::{Refusal, check_topic_name};
 use corelog_shard::{ActiveProducer, runtime};
 use corelog_wire::PartitionId;
+use corelog_wire::acl::Operation::Read;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_producers_response::{
     PartitionResponse, ProducerState, TopicResponse,
@@ -13,18 +14,19 @@ use kafka_protocol::messages::{DescribeProducersRequest, DescribeProducersRespon
 
 use super::read_error_code;
 use crate::limits::MAX_DESCRIBED_PRODUCERS;
+use crate::security::Client;
 use crate::server::Shard;
 use crate::server::shards::ByOwner;
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     _version: i16,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let (routes, mut queries, mut answers) = (shard.routes(), ByOwner::default(), Vec::new());
     for topic in &request.topics {
         let is_legal = check_topic_name(&topic.name).map_err(|refusal| refusal.error);
-        let route = is_legal.and_then(|()| routes.by_name(&topic.name));
+        let route = is_legal.and_then(|()| client.route(Read, &routes, &topic.name));
         for &index in &topic.partition_indexes {
             let mut answer =
                 PartitionResponse::default().with_partition_index(index).with_error_message(None);

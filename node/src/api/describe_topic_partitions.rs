@@ -6,6 +6,7 @@ use corelog_coordination::metadata::{
     Image, Partition, Topic, check_topic_name, is_reserved_topic_name,
 };
 use corelog_wire::PartitionId;
+use corelog_wire::acl::Operation::Describe;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_topic_partitions_response::{
     Cursor, DescribeTopicPartitionsResponsePartition as PartitionRow,
@@ -15,11 +16,12 @@ use kafka_protocol::messages::{
     DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse, TopicName,
 };
 
+use super::brokers;
 use super::context::Context;
-use super::{brokers, operations};
+use crate::security::{Client, Resource};
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     _version: i16,
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
@@ -35,7 +37,8 @@ pub async fn handle(
 
     let image = context.image();
     let names: Box<dyn Iterator<Item = &str>> = if asked.is_empty() {
-        Box::new(image.topics_from(first_name).map(|topic| topic.name.as_str()))
+        let all = image.topics_from(first_name).map(|topic| topic.name.as_str());
+        Box::new(all.filter(|name| client.may(Describe, Resource::Topic(name))))
     } else {
         Box::new(asked.into_iter().filter(|name| *name >= first_name))
     };
@@ -47,7 +50,12 @@ pub async fn handle(
         if room == 0 {
             return response.with_next_cursor(Some(cursor_at(name, start)));
         }
-        let row = row(name).with_topic_authorized_operations(operations::ON_TOPIC);
+        if let Err(error) = client.check(Describe, Resource::Topic(name)) {
+            response.topics.push(row(name).with_error_code(error.code()));
+            continue;
+        }
+        let row =
+            row(name).with_topic_authorized_operations(client.operations(Resource::Topic(name)));
         let Some(topic) = image.topic(name) else {
             let error = check_topic_name(name)
                 .map_or_else(|refusal| refusal.error, |()| ResponseError::UnknownTopicOrPartition);

@@ -7,7 +7,10 @@ use kafka_protocol::messages::elect_leaders_response::{PartitionResult, ReplicaE
 use kafka_protocol::messages::{ElectLeadersRequest, ElectLeadersResponse, TopicName};
 
 use super::context::Context;
-use super::named_partitions;
+use super::{in_turns, named_partitions};
+
+/// The first version whose answer has an error for the whole request.
+const ERROR_SINCE: i16 = 1;
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
@@ -15,7 +18,7 @@ const UNCLEAN: i8 = 1;
 /// A request without a list is for all partitions, and is told of those that need an election.
 pub async fn handle(
     context: &Context,
-    _version: i16,
+    version: i16,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     if request.topic_partitions.as_ref().is_some_and(Vec::is_empty) {
@@ -25,10 +28,11 @@ pub async fn handle(
         PREFERRED => Election::Preferred,
         UNCLEAN => Election::Unclean,
         other => {
-            let refusal = Refusal::new(InvalidRequest, format!("{other} is no type of election."));
-            let refusals = std::iter::repeat(Err(refusal));
-            let response = respond(request.topic_partitions.unwrap_or_default(), refusals);
-            return response.with_error_code(InvalidRequest.code());
+            return refuse(
+                request,
+                version,
+                Refusal::new(InvalidRequest, format!("{other} is no type of election.")),
+            );
         }
     };
     let (image, is_for_all) = (context.image(), request.topic_partitions.is_none());
@@ -39,13 +43,24 @@ pub async fn handle(
         asked.extend(topic.partitions.iter().map(find));
     }
     let run = async |partitions| context.control.run(ElectLeaders { election, partitions }).await;
-    let mut response = respond(topics, named_partitions::decide(asked, run).await.into_iter());
+    let mut response = respond(topics, in_turns::decide(asked, run).await.into_iter());
     if is_for_all {
         for topic in &mut response.replica_election_results {
             topic.partition_result.retain(|row| row.error_code != ElectionNotNeeded.code());
         }
     }
     response
+}
+
+pub fn refuse(
+    request: ElectLeadersRequest,
+    version: i16,
+    refusal: Refusal,
+) -> ElectLeadersResponse {
+    let error_code = if version >= ERROR_SINCE { refusal.error.code() } else { 0 };
+    let topics = request.topic_partitions.unwrap_or_default();
+    respond(topics, std::iter::repeat(Err(Refusal::new(refusal.error, ""))))
+        .with_error_code(error_code)
 }
 
 fn in_need(image: &Image, election: Election) -> Vec<TopicPartitions> {

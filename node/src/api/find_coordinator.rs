@@ -6,6 +6,7 @@ use std::sync::Arc;
 use corelog_coordination::groups::partition_for;
 use corelog_coordination::metadata::{Image, Refusal, Topic};
 use corelog_shard::runtime;
+use corelog_wire::acl::Operation::Describe;
 use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRequest, UnsupportedVersion};
 use kafka_protocol::messages::find_coordinator_response::Coordinator;
 use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
@@ -13,6 +14,7 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use super::brokers::{self, Broker};
 use super::context::Context;
 use crate::groups;
+use crate::security::{Client, Resource};
 
 /// The first version that asks for several keys.
 const KEYS_SINCE: i16 = 4;
@@ -23,13 +25,24 @@ const TRANSACTION: i8 = 1;
 const SHARE_GROUP: i8 = 2;
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     version: i16,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    let topic = prepare(context, version, request.key_type).await;
-    let image = context.image();
-    let find = |group: &str| match topic.clone().and_then(|topic| leader(&image, &topic, group)) {
+    let (key_type, mut topic) = (request.key_type, None);
+    let mut locate = async |key: &str| {
+        match key_type {
+            GROUP => client.require(Describe, Resource::Group(key))?,
+            TRANSACTION => client.require(Describe, Resource::TransactionalId(key))?,
+            _ => {}
+        }
+        if topic.is_none() {
+            topic = Some(prepare(context, version, key_type).await);
+        }
+        let topic = topic.clone().expect("just made")?;
+        leader(&context.image(), &client.gate.name, &topic, key)
+    };
+    let mut find = async |key: &str| match locate(key).await {
         Ok(broker) => Coordinator::default()
             .with_node_id(broker.id)
             .with_host(broker.host)
@@ -43,12 +56,12 @@ pub async fn handle(
     let mut response = FindCoordinatorResponse::default();
     if version >= KEYS_SINCE {
         for key in request.coordinator_keys {
-            response.coordinators.push(find(&key).with_key(key));
+            response.coordinators.push(find(&key).await.with_key(key));
             runtime::yield_if_needed().await;
         }
         return response;
     }
-    let found = find(&request.key);
+    let found = find(&request.key).await;
     response
         .with_error_code(found.error_code)
         .with_error_message(found.error_message)
@@ -57,9 +70,9 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-fn leader(image: &Image, topic: &Topic, group: &str) -> Result<Broker, Refusal> {
+fn leader(image: &Image, listener: &str, topic: &Topic, group: &str) -> Result<Broker, Refusal> {
     let partition = topic.partition(partition_for(group, topic.partitions.len()));
-    let leader = partition.and_then(|partition| brokers::live(image, partition.leader?));
+    let leader = partition.and_then(|partition| brokers::live(image, listener, partition.leader?));
     leader.ok_or_else(|| {
         Refusal::new(CoordinatorNotAvailable, "The group's partition has no leader.")
     })

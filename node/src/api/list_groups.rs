@@ -3,15 +3,17 @@
 use std::rc::Rc;
 
 use corelog_coordination::groups::{Reply, Request};
+use corelog_wire::acl::Operation::Describe;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{ListGroupsRequest, ListGroupsResponse};
 
 use crate::groups;
 use crate::limits::MAX_GROUP_FILTERS;
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     version: i16,
     request: ListGroupsRequest,
 ) -> ListGroupsResponse {
@@ -31,6 +33,9 @@ pub async fn handle(
             }
             Err(error) => return refusal(error.code()),
         }
+    }
+    if !client.may(Describe, Resource::Cluster) {
+        listed.retain(|group| client.may(Describe, Resource::Group(&group.group_id)));
     }
     ListGroupsResponse::default().with_groups(listed)
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use corelog_coordination::replica::ReadFrom;
 use corelog_shard::{ReadError, runtime};
+use corelog_wire::acl::Operation::Describe;
 use corelog_wire::{LeaderEpoch, Offset};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::list_offsets_response::{
@@ -17,6 +18,7 @@ use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
 use super::{believed_epoch, read_error_code};
 use crate::limits::MAX_INLINE_DECOMPRESSED_BYTES;
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 use crate::server::routes::Target;
 use crate::server::shards::ByOwner;
@@ -64,32 +66,39 @@ impl Query {
 }
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     version: i16,
     request: ListOffsetsRequest,
 ) -> ListOffsetsResponse {
-    let named = || {
-        request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|p| (&topic.name, p)))
-    };
-    let mut mentions = HashMap::<_, usize>::new();
-    named().for_each(|(name, partition)| {
-        *mentions.entry((name, partition.partition_index)).or_default() += 1
-    });
+    // A name is hashed and checked once, however many partitions follow it.
+    let (routes, mut mentions, mut numbers) =
+        (shard.routes(), HashMap::<_, usize>::new(), HashMap::new());
+    let mut named = Vec::new();
+    for (place, topic) in request.topics.iter().enumerate() {
+        let number = *numbers.entry(&topic.name).or_insert(place);
+        let right = client.check(Describe, Resource::Topic(&topic.name));
+        let route = routes.by_name(&topic.name);
+        for partition in &topic.partitions {
+            *mentions.entry((number, partition.partition_index)).or_default() += 1;
+            named.push((number, right, route, partition));
+        }
+        runtime::yield_if_needed().await;
+    }
 
     let read_from = match request.replica_id.0 {
         DEBUGGING_REPLICA => ReadFrom::AnyInSync,
         _ => ReadFrom::Leader,
     };
-    let (routes, mut queries, mut answers) = (shard.routes(), ByOwner::default(), Vec::new());
-    for (name, partition) in named() {
+    let (mut queries, mut answers) = (ByOwner::default(), Vec::new());
+    for (number, right, route, partition) in named {
         let index = partition.partition_index;
-        let query = match mentions[&(name, index)] {
+        let query = match mentions[&(number, index)] {
             1 => Query::new(partition.timestamp, version),
             _ => Err(ResponseError::InvalidRequest),
         };
         let believed = believed_epoch(partition.current_leader_epoch);
         let mut answer = ListOffsetsPartitionResponse::default().with_partition_index(index);
-        match query.and_then(|query| Ok((routes.by_name(name)?.target(index)?, query))) {
+        match right.and(query).and_then(|query| Ok((route?.target(index)?, query))) {
             Ok((target, query)) => queries.push(
                 target.owner,
                 answers.len(),

@@ -6,6 +6,7 @@ use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
 use corelog_coordination::metadata::{
     CreateMode, CreateTopics, Image, NewTopic, OFFSETS_TOPIC, Partition, Topic, check_topic_name,
 };
+use corelog_wire::acl::Operation::{Create, Describe};
 use corelog_wire::{PartitionId, TopicId};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
@@ -14,36 +15,51 @@ use kafka_protocol::messages::metadata_response::{
 };
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 
+use super::brokers;
 use super::context::Context;
-use super::{brokers, operations};
 use crate::control::new_topic_id;
 use crate::groups;
+use crate::security::{Client, Resource};
 
 /// The first version in which a topic may be asked for by id.
 const IDS_SINCE: i16 = 12;
+const LISTENER_ERROR_SINCE: i16 = 6;
+const DENIED: ResponseError = ResponseError::TopicAuthorizationFailed;
 
-pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -> MetadataResponse {
+pub async fn handle(
+    (context, client): (&Context, &Client),
+    version: i16,
+    request: MetadataRequest,
+) -> MetadataResponse {
     let by_id = |topic: &MetadataRequestTopic| !topic.topic_id.is_nil();
     let image = context.image();
     // v0 has no null list, so there the empty one stands for every topic.
     let mut topics = match request.topics.filter(|asked| version > 0 || !asked.is_empty()) {
-        None => image.topics().map(|topic| describe(&image, topic)).collect(),
-        Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => find_by_id(&image, asked),
+        None => {
+            let seen = image.topics().filter(|it| client.may(Describe, Resource::Topic(&it.name)));
+            seen.map(|topic| describe(&image, topic)).collect()
+        }
+        Some(asked) if version >= IDS_SINCE && asked.iter().any(by_id) => {
+            find_by_id(client, &image, asked)
+        }
         Some(asked) if asked.iter().any(|topic| topic.name.is_none() || by_id(topic)) => {
             return invalid_request(asked);
         }
         Some(asked) => {
             let names = asked.into_iter().filter_map(|topic| topic.name).collect();
-            let mut topics = find_by_name(&image, names);
+            let mut topics = find_by_name(client, &image, names);
             if request.allow_auto_topic_creation && context.settings.auto_create_topics {
+                deny_missing(client, &mut topics);
                 create_missing(context, &mut topics).await;
             }
             topics
         }
     };
     if request.include_topic_authorized_operations {
-        for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-            topic.topic_authorized_operations = operations::ON_TOPIC;
+        for topic in topics.iter_mut().filter(|topic| topic.error_code != DENIED.code()) {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations = client.operations(Resource::Topic(name));
+            }
         }
     }
     if version == 0 {
@@ -52,7 +68,21 @@ pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -
 
     // Creating a topic may have brought a newer one, with the node that leads it.
     let image = context.image();
-    let live = brokers::all(&image).filter(|broker| !broker.is_fenced).map(|broker| {
+    let listed = Vec::from_iter(brokers::all(&image, &client.gate.name));
+    if listed.len() < image.nodes().count() {
+        let leaders = topics.iter_mut().flat_map(|topic| &mut topic.partitions);
+        for row in leaders
+            .filter(|row| row.leader_id.0 >= 0 && listed.iter().all(|it| it.id != row.leader_id))
+        {
+            let error = if version >= LISTENER_ERROR_SINCE {
+                ResponseError::ListenerNotFound
+            } else {
+                ResponseError::LeaderNotAvailable
+            };
+            (row.error_code, row.leader_id) = (error.code(), brokers::id_or_none(None));
+        }
+    }
+    let live = listed.into_iter().filter(|broker| !broker.is_fenced).map(|broker| {
         MetadataResponseBroker::default()
             .with_node_id(broker.id)
             .with_host(broker.host)
@@ -65,16 +95,23 @@ pub async fn handle(context: &Context, version: i16, request: MetadataRequest) -
         .with_controller_id(brokers::controller(context, &image))
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = operations::ON_CLUSTER;
+        response.cluster_authorized_operations = client.cluster_operations();
     }
     response
 }
 
 /// As in Kafka, a request with any id is answered for its ids alone.
-fn find_by_id(image: &Image, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataResponseTopic> {
+fn find_by_id(
+    client: &Client,
+    image: &Image,
+    asked: Vec<MetadataRequestTopic>,
+) -> Vec<MetadataResponseTopic> {
     let ids =
         BTreeSet::from_iter(asked.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()));
     let find = |id| match image.topic_by_id(TopicId(id)) {
+        Some(topic) if client.check(Describe, Resource::Topic(&topic.name)).is_err() => {
+            failure(None, DENIED).with_topic_id(id)
+        }
         Some(topic) => describe(image, topic),
         None => failure(None, ResponseError::UnknownTopicId).with_topic_id(id),
     };
@@ -82,8 +119,13 @@ fn find_by_id(image: &Image, asked: Vec<MetadataRequestTopic>) -> Vec<MetadataRe
 }
 
 /// The names are a set, so repeating that of a large topic does not multiply the answer.
-fn find_by_name(image: &Image, names: BTreeSet<TopicName>) -> Vec<MetadataResponseTopic> {
+fn find_by_name(
+    client: &Client,
+    image: &Image,
+    names: BTreeSet<TopicName>,
+) -> Vec<MetadataResponseTopic> {
     let find = |name: TopicName| match image.topic(&name) {
+        _ if client.check(Describe, Resource::Topic(&name)).is_err() => failure(Some(name), DENIED),
         Some(topic) => describe(image, topic),
         None => {
             let error = check_topic_name(&name)
@@ -94,6 +136,22 @@ fn find_by_name(image: &Image, names: BTreeSet<TopicName>) -> Vec<MetadataRespon
     names.into_iter().map(find).collect()
 }
 
+fn deny_missing(client: &Client, topics: &mut [MetadataResponseTopic]) {
+    for row in topics.iter_mut().filter(|row| is_missing(row)) {
+        if row
+            .name
+            .as_ref()
+            .is_some_and(|name| client.require_here_or_on_cluster(Create, name).is_err())
+        {
+            row.error_code = DENIED.code();
+        }
+    }
+}
+
+fn is_missing(row: &MetadataResponseTopic) -> bool {
+    row.error_code == ResponseError::UnknownTopicOrPartition.code()
+}
+
 /// Creates as many unknown topics as one command may. The rest stay unknown, so the client asks
 /// again; as in Kafka, so does a topic that the controller refuses.
 async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic]) {
@@ -102,7 +160,8 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
         return;
     }
     let is_offsets = |name: &TopicName| name.as_str() == OFFSETS_TOPIC;
-    if let Some(row) = topics.iter_mut().find(|row| row.name.as_ref().is_some_and(is_offsets))
+    if let Some(row) =
+        topics.iter_mut().find(|row| is_missing(row) && row.name.as_ref().is_some_and(is_offsets))
         && let Ok(topic) = groups::topic::find_or_create(context).await
     {
         *row = describe(&context.image(), &topic);
@@ -110,7 +169,7 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     let defaults = context.settings.topic_defaults();
     let (rows, new): (Vec<_>, Vec<_>) = topics
         .iter_mut()
-        .filter(|row| row.error_code == ResponseError::UnknownTopicOrPartition.code())
+        .filter(|row| is_missing(row))
         .filter_map(|row| {
             let new = NewTopic::new(new_topic_id(), row.name.as_ref()?.to_string());
             Some((row, new))

@@ -1,5 +1,6 @@
 //! Kafka's APIs, one to a file. This file only routes.
 
+mod acls;
 mod alter_partition_reassignments;
 pub mod api_versions;
 mod brokers;
@@ -21,6 +22,7 @@ mod elect_leaders;
 pub mod fetch;
 mod find_coordinator;
 mod heartbeat;
+mod in_turns;
 mod init_producer_id;
 mod join_group;
 mod leave_group;
@@ -33,15 +35,17 @@ pub mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
-mod operations;
 pub mod produce;
 mod quorum;
+mod quotas;
+mod rights;
+mod sasl;
 mod sync_group;
 #[cfg(test)]
 mod tests;
 mod unregister_broker;
+mod users;
 
-use std::net::IpAddr;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -52,127 +56,165 @@ use corelog_wire::{LeaderEpoch, frame};
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
-use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, StrBytes};
+use kafka_protocol::protocol::StrBytes;
 
+use self::rights::Guarded;
 use crate::connection::{Closing, Response};
+use crate::security::Client;
 use crate::server::Shard;
 
 /// A request whose header has been read.
 pub struct Request {
     pub api: ApiKey,
-    version: i16,
-    correlation_id: i32,
+    pub version: i16,
+    pub correlation_id: i32,
     /// Empty unless the request can add a member to a group.
     caller: Caller,
-    body: Bytes,
+    pub body: Bytes,
 }
 
 impl Request {
-    pub fn new(mut frame: Bytes, peer: IpAddr) -> Result<Request, Closing> {
+    /// From a client that has yet to log in.
+    pub fn new(frame: Bytes) -> Result<Request, Closing> {
+        Ok(Request::with_client_id(frame)?.0)
+    }
+
+    pub fn from_client(frame: Bytes, shard: &Shard, client: &Client) -> Result<Request, Closing> {
+        let (mut request, client_id) = Request::with_client_id(frame)?;
+        match request.api {
+            ApiKey::Produce | ApiKey::Fetch => {
+                let routes = shard.routes();
+                let quotas = &routes.image.security().quotas;
+                client.throttle.follow(&shard.buckets, quotas, &client.user, &client_id);
+            }
+            ApiKey::JoinGroup | ApiKey::ConsumerGroupHeartbeat => {
+                request.caller = Caller {
+                    client_id: client_id.to_string(),
+                    client_host: format!("/{}", client.peer.ip().to_canonical()),
+                    subject: client.subject().cloned(),
+                };
+            }
+            _ => {}
+        }
+        Ok(request)
+    }
+
+    fn with_client_id(mut frame: Bytes) -> Result<(Request, StrBytes), Closing> {
         let (api, version) = frame::peek_api(&frame)?;
         // A client learns what is served by asking, so any ApiVersions gets an answer.
         if api != ApiKey::ApiVersions && !api_versions::is_served(api, version) {
             return Err(Closing::NotServed(api, version));
         }
         let header = frame::decode_header(&mut frame)?;
-        let caller = match api {
-            ApiKey::JoinGroup | ApiKey::ConsumerGroupHeartbeat => Caller {
-                client_id: header.client_id.unwrap_or_default().to_string(),
-                client_host: format!("/{}", peer.to_canonical()),
-            },
-            _ => Caller::default(),
-        };
-        Ok(Request { api, version, correlation_id: header.correlation_id, caller, body: frame })
+        let (correlation_id, caller) = (header.correlation_id, Caller::default());
+        let request = Request { api, version, correlation_id, caller, body: frame };
+        Ok((request, header.client_id.unwrap_or_default()))
     }
+}
 
-    async fn answer_with<C, Q: Decodable, A: Encodable + HeaderVersion>(
+struct Call<'a> {
+    request: Request,
+    client: &'a Client,
+}
+
+impl Call<'_> {
+    async fn answer<C, Q: Guarded>(
         self,
         context: C,
-        handle: impl AsyncFnOnce(C, i16, Q) -> A,
+        handle: impl AsyncFnOnce(C, i16, Q) -> Q::Response,
     ) -> Result<Response, Closing> {
-        let answer =
-            handle(context, self.version, frame::decode_body(self.body, self.version)?).await;
-        Ok(frame::encode_response(self.correlation_id, self.version, &answer)?.into())
+        let Request { version, correlation_id, body, .. } = self.request;
+        let request: Q = frame::decode_body(body, version)?;
+        let answer = match request.admit(self.client, version) {
+            Ok(request) => handle(context, version, request).await,
+            Err(denial) => denial,
+        };
+        Ok(frame::encode_response(correlation_id, version, &answer)?.into())
     }
 }
 
 /// Answers any request that is not pipelined. A long wait is given up when `client_leaves` ends.
 pub async fn answer(
     shard: &Rc<Shard>,
+    client: &Client,
     request: Request,
     session: &mut Option<fetch::Session>,
     client_leaves: impl Future<Output = Closing>,
 ) -> Result<Response, Closing> {
-    let context = &shard.context;
-    match request.api {
-        ApiKey::Fetch => fetch::handle(shard, request, session, client_leaves).await,
+    let (api, version, context) = (request.api, request.version, &shard.context);
+    let (on_shard, on_node, call) = ((shard, client), (context, client), Call { request, client });
+    match api {
+        ApiKey::Fetch => fetch::handle(shard, client, call.request, session, client_leaves).await,
         ApiKey::DeleteRecords => {
-            let answer = request.answer_with(shard, delete_records::handle);
+            let answer = call.answer(on_shard, delete_records::handle);
             answer.or(async { Err(client_leaves.await) }).await
         }
-        ApiKey::DescribeLogDirs => request.answer_with(shard, describe_log_dirs::handle).await,
-        ApiKey::DescribeProducers => request.answer_with(shard, describe_producers::handle).await,
-        ApiKey::ListOffsets => request.answer_with(shard, list_offsets::handle).await,
+        ApiKey::DescribeLogDirs => call.answer(shard, describe_log_dirs::handle).await,
+        ApiKey::DescribeProducers => call.answer(on_shard, describe_producers::handle).await,
+        ApiKey::ListOffsets => call.answer(on_shard, list_offsets::handle).await,
         ApiKey::OffsetForLeaderEpoch => {
-            request.answer_with(shard, offset_for_leader_epoch::handle).await
+            call.answer(on_shard, offset_for_leader_epoch::handle).await
         }
-        ApiKey::Metadata => request.answer_with(context, metadata::handle).await,
-        ApiKey::CreateTopics => request.answer_with(context, create_topics::handle).await,
-        ApiKey::DeleteTopics => request.answer_with(context, delete_topics::handle).await,
-        ApiKey::CreatePartitions => request.answer_with(context, create_partitions::handle).await,
-        ApiKey::DescribeConfigs => request.answer_with(context, configs::describe::handle).await,
-        ApiKey::AlterConfigs => request.answer_with(context, configs::alter::handle).await,
+        ApiKey::Metadata => call.answer(on_node, metadata::handle).await,
+        ApiKey::CreateTopics => call.answer(on_node, create_topics::handle).await,
+        ApiKey::DeleteTopics => call.answer(on_node, delete_topics::handle).await,
+        ApiKey::CreatePartitions => call.answer(on_node, create_partitions::handle).await,
+        ApiKey::DescribeConfigs => call.answer(on_node, configs::describe::handle).await,
+        ApiKey::AlterConfigs => call.answer(on_node, configs::alter::handle).await,
         ApiKey::IncrementalAlterConfigs => {
-            request.answer_with(context, configs::incremental_alter::handle).await
+            call.answer(on_node, configs::incremental_alter::handle).await
         }
         ApiKey::DescribeTopicPartitions => {
-            request.answer_with(context, describe_topic_partitions::handle).await
+            call.answer(on_node, describe_topic_partitions::handle).await
         }
-        ApiKey::DescribeCluster => request.answer_with(context, describe_cluster::handle).await,
+        ApiKey::DescribeCluster => call.answer(on_node, describe_cluster::handle).await,
         ApiKey::AlterPartitionReassignments => {
-            request.answer_with(context, alter_partition_reassignments::handle).await
+            call.answer(context, alter_partition_reassignments::handle).await
         }
         ApiKey::ListPartitionReassignments => {
-            request.answer_with(context, list_partition_reassignments::handle).await
+            call.answer(context, list_partition_reassignments::handle).await
         }
-        ApiKey::ElectLeaders => request.answer_with(context, elect_leaders::handle).await,
-        ApiKey::DescribeQuorum => request.answer_with(context, quorum::describe::handle).await,
-        ApiKey::AddRaftVoter => request.answer_with(context, quorum::add_voter::handle).await,
-        ApiKey::RemoveRaftVoter => request.answer_with(context, quorum::remove_voter::handle).await,
-        ApiKey::UnregisterBroker => request.answer_with(context, unregister_broker::handle).await,
-        ApiKey::InitProducerId => request.answer_with(context, init_producer_id::handle).await,
-        ApiKey::FindCoordinator => request.answer_with(context, find_coordinator::handle).await,
+        ApiKey::ElectLeaders => call.answer(context, elect_leaders::handle).await,
+        ApiKey::DescribeQuorum => call.answer(context, quorum::describe::handle).await,
+        ApiKey::AddRaftVoter => call.answer(context, quorum::add_voter::handle).await,
+        ApiKey::RemoveRaftVoter => call.answer(context, quorum::remove_voter::handle).await,
+        ApiKey::UnregisterBroker => call.answer(context, unregister_broker::handle).await,
+        ApiKey::InitProducerId => call.answer(context, init_producer_id::handle).await,
+        ApiKey::FindCoordinator => call.answer(on_node, find_coordinator::handle).await,
         ApiKey::JoinGroup => {
-            let caller = request.caller.clone();
-            let answer = request.answer_with((shard, caller), join_group::handle);
+            let caller = call.request.caller.clone();
+            let answer = call.answer((shard, caller), join_group::handle);
             answer.or(async { Err(client_leaves.await) }).await
         }
         ApiKey::SyncGroup => {
-            let answer = request.answer_with(shard, sync_group::handle);
+            let answer = call.answer(shard, sync_group::handle);
             answer.or(async { Err(client_leaves.await) }).await
         }
-        ApiKey::Heartbeat => request.answer_with(shard, heartbeat::handle).await,
-        ApiKey::LeaveGroup => request.answer_with(shard, leave_group::handle).await,
+        ApiKey::Heartbeat => call.answer(shard, heartbeat::handle).await,
+        ApiKey::LeaveGroup => call.answer(shard, leave_group::handle).await,
         ApiKey::ConsumerGroupHeartbeat => {
-            let caller = request.caller.clone();
-            request.answer_with((shard, caller), consumer_group_heartbeat::handle).await
+            let caller = call.request.caller.clone();
+            call.answer((shard, caller), consumer_group_heartbeat::handle).await
         }
         ApiKey::ConsumerGroupDescribe => {
-            request.answer_with(shard, consumer_group_describe::handle).await
+            call.answer(on_shard, consumer_group_describe::handle).await
         }
-        ApiKey::OffsetFetch => request.answer_with(shard, offset_fetch::handle).await,
-        ApiKey::OffsetDelete => request.answer_with(shard, offset_delete::handle).await,
-        ApiKey::ListGroups => request.answer_with(shard, list_groups::handle).await,
-        ApiKey::DescribeGroups => request.answer_with(shard, describe_groups::handle).await,
-        ApiKey::DeleteGroups => request.answer_with(shard, delete_groups::handle).await,
-        ApiKey::ApiVersions if api_versions::is_served(request.api, request.version) => {
-            request.answer_with(context, api_versions::handle).await
-        }
-        ApiKey::ApiVersions => {
-            let answer = api_versions::unsupported_version();
-            Ok(frame::encode_response(request.correlation_id, 0, &answer)?.into())
-        }
-        other => Err(Closing::NotServed(other, request.version)),
+        ApiKey::OffsetFetch => call.answer(on_shard, offset_fetch::handle).await,
+        ApiKey::OffsetDelete => call.answer(on_shard, offset_delete::handle).await,
+        ApiKey::ListGroups => call.answer(on_shard, list_groups::handle).await,
+        ApiKey::DescribeGroups => call.answer(on_shard, describe_groups::handle).await,
+        ApiKey::DeleteGroups => call.answer(on_shard, delete_groups::handle).await,
+        ApiKey::DescribeAcls => call.answer(context, acls::describe::handle).await,
+        ApiKey::CreateAcls => call.answer(on_node, acls::create::handle).await,
+        ApiKey::DeleteAcls => call.answer(on_node, acls::delete::handle).await,
+        ApiKey::DescribeUserScramCredentials => call.answer(context, users::describe::handle).await,
+        ApiKey::AlterUserScramCredentials => call.answer(on_node, users::alter::handle).await,
+        ApiKey::DescribeClientQuotas => call.answer(context, quotas::describe::handle).await,
+        ApiKey::AlterClientQuotas => call.answer(on_node, quotas::alter::handle).await,
+        ApiKey::SaslHandshake => call.answer((), sasl::handshake).await,
+        ApiKey::SaslAuthenticate => call.answer((), sasl::authenticate).await,
+        ApiKey::ApiVersions => api_versions::answer(call.request),
+        other => Err(Closing::NotServed(other, version)),
     }
 }
 

@@ -6,6 +6,8 @@ use std::rc::Rc;
 
 use corelog_coordination::groups::{Reply, Request};
 use corelog_shard::runtime;
+use corelog_wire::acl::Operation::Describe;
+use kafka_protocol::ResponseError::TopicAuthorizationFailed;
 use kafka_protocol::messages::offset_fetch_request::{
     OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics,
 };
@@ -16,6 +18,7 @@ use kafka_protocol::messages::offset_fetch_response::{
 use kafka_protocol::messages::{GroupId, OffsetFetchRequest, OffsetFetchResponse, TopicName};
 
 use crate::groups;
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 
 /// The first version whose answer has an error for the whole group.
@@ -24,12 +27,12 @@ const GROUP_ERROR_SINCE: i16 = 2;
 const GROUPS_SINCE: i16 = 8;
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     version: i16,
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
     if version >= GROUPS_SINCE {
-        let rows = fetch(shard, version, request.groups).await;
+        let rows = fetch(shard, client, version, request.groups).await;
         return OffsetFetchResponse::default().with_groups(rows);
     }
     let newer = |topic: &OffsetFetchRequestTopic| {
@@ -40,7 +43,7 @@ pub async fn handle(
     let group = OffsetFetchRequestGroup::default()
         .with_group_id(request.group_id)
         .with_topics(request.topics.as_ref().map(|topics| topics.iter().map(newer).collect()));
-    let row = fetch(shard, version, vec![group]).await.remove(0);
+    let row = fetch(shard, client, version, vec![group]).await.remove(0);
     let response = OffsetFetchResponse::default();
     if version < GROUP_ERROR_SINCE && row.error_code != 0 {
         let refuse = |topic| refuse_each(topic, row.error_code);
@@ -53,14 +56,28 @@ pub async fn handle(
 
 async fn fetch(
     shard: &Rc<Shard>,
+    client: &Client,
     version: i16,
     asked: Vec<OffsetFetchRequestGroup>,
 ) -> Vec<OffsetFetchResponseGroup> {
-    let asked = without_repeats(asked).await;
-    let ids: Vec<_> = asked.iter().map(|group| group.group_id.clone()).collect();
-    let outcomes = groups::ask_each(shard, version, asked.into_iter().map(Request::OffsetFetch));
-    let rows = ids.into_iter().zip(outcomes.await).map(|(id, outcome)| match outcome {
-        Ok(Reply::OffsetFetch(row)) => row,
+    let mut asked = without_repeats(asked).await;
+    let ids = Vec::from_iter(asked.iter_mut().map(|group| {
+        let denied =
+            group.topics.as_mut().map(|all| client.take_denied(Describe, all, |it| &it.name));
+        (group.group_id.clone(), denied)
+    }));
+    let requests = asked.into_iter().map(Request::OffsetFetch);
+    let outcomes = groups::ask_each((shard, client), (version, Describe), requests);
+    let rows = ids.into_iter().zip(outcomes.await).map(|((id, denied), outcome)| match outcome {
+        Ok(Reply::OffsetFetch(mut row)) => {
+            match denied.filter(|_| row.error_code == 0) {
+                Some(denied) => row.topics.extend(denied.into_iter().map(deny)),
+                None => {
+                    row.topics.retain(|topic| client.may(Describe, Resource::Topic(&topic.name)))
+                }
+            }
+            row
+        }
         Ok(other) => groups::mismatched(other),
         Err(error) => {
             OffsetFetchResponseGroup::default().with_group_id(id).with_error_code(error.code())
@@ -89,6 +106,14 @@ async fn without_repeats(asked: Vec<OffsetFetchRequestGroup>) -> Vec<OffsetFetch
         }
     }
     distinct
+}
+
+fn deny(topic: OffsetFetchRequestTopics) -> OffsetFetchResponseTopics {
+    let row = OffsetFetchResponsePartitions::default()
+        .with_committed_offset(-1)
+        .with_error_code(TopicAuthorizationFailed.code());
+    let rows = topic.partition_indexes.iter().map(|&index| row.clone().with_partition_index(index));
+    OffsetFetchResponseTopics::default().with_partitions(rows.collect()).with_name(topic.name)
 }
 
 fn older(topic: OffsetFetchResponseTopics) -> OffsetFetchResponseTopic {

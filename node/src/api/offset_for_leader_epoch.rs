@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use corelog_wire::acl::Operation::{ClusterAction, Describe};
 use corelog_wire::{LeaderEpoch, Offset, PartitionId};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::offset_for_leader_epoch_response::{
@@ -10,17 +11,22 @@ use kafka_protocol::messages::offset_for_leader_epoch_response::{
 use kafka_protocol::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
 use super::{believed_epoch, read_error_code};
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 use crate::server::shards::ByOwner;
 
 pub async fn handle(
-    shard: &Rc<Shard>,
+    (shard, client): (&Rc<Shard>, &Client),
     _version: i16,
     request: OffsetForLeaderEpochRequest,
 ) -> OffsetForLeaderEpochResponse {
     let (routes, mut queries, mut answers) = (shard.routes(), ByOwner::default(), Vec::new());
+    let is_replica = client.may(ClusterAction, Resource::Cluster);
     for topic in &request.topics {
-        let route = routes.by_name(&topic.topic);
+        let route = match is_replica {
+            true => routes.by_name(&topic.topic),
+            false => client.route(Describe, &routes, &topic.topic),
+        };
         for asked in &topic.partitions {
             let mut answer = EpochEndOffset::default().with_partition(asked.partition);
             let believed = believed_epoch(asked.current_leader_epoch);

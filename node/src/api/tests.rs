@@ -21,10 +21,12 @@ use super::{
     api_versions, create_topics, delete_topics, describe_cluster, init_producer_id, metadata,
 };
 use crate::control::tests::start_lone;
+use crate::security::{ANONYMOUS, Client, Gate};
 use crate::settings::Settings;
 
 struct Node {
     context: Context,
+    client: Client,
     images: mpsc::Receiver<Arc<Image>>,
     _directory: TempDir,
 }
@@ -35,16 +37,22 @@ impl Node {
         let settings = Arc::new(Settings::from_pairs(settings).unwrap());
         let (control, image, images) = start_lone(directory.path(), &settings);
         let context = Context::new(settings, control, image);
-        Node { context, images, _directory: directory }
+        let peer = "127.0.0.1:1".parse().unwrap();
+        let client = Client::new(&context, Gate::plaintext(), peer, ANONYMOUS.into());
+        Node { context, client, images, _directory: directory }
     }
 
-    fn call<R: Request>(
-        &self,
-        handle: impl AsyncFn(&Context, i16, R) -> R::Response,
+    fn call<'a, R: Request>(
+        &'a self,
+        handle: impl AsyncFn((&'a Context, &'a Client), i16, R) -> R::Response,
         version: i16,
         request: R,
     ) -> R::Response {
-        let response = block_on(handle(&self.context, version, over_the_wire(request, version)));
+        let response = block_on(handle(
+            (&self.context, &self.client),
+            version,
+            over_the_wire(request, version),
+        ));
         self.images.try_iter().for_each(|image| self.context.set_image(image));
         over_the_wire(response, version)
     }
@@ -98,16 +106,17 @@ fn deleting(version: i16, topics: &[&str]) -> DeleteTopicsRequest {
 #[test]
 fn produce_is_listed_from_v0_and_served_from_v3() {
     let node = Node::start(&[]);
+    let handle = async |_, version, request| api_versions::handle(version, request);
     for version in versions::<ApiVersionsRequest>() {
         let request = ApiVersionsRequest::default()
             .with_client_software_name("a-client".into())
             .with_client_software_version("1.0".into());
-        let listed = node.call(api_versions::handle, version, request).api_keys;
+        let listed = node.call(handle, version, request).api_keys;
         assert_eq!((listed[0].api_key, listed[0].min_version), (0, 0));
         assert_eq!(listed.len(), api_versions::SERVED.len());
     }
     assert_eq!([2, 3].map(|v| api_versions::is_served(ApiKey::Produce, v)), [false, true]);
-    let nameless = node.call(api_versions::handle, 3, ApiVersionsRequest::default());
+    let nameless = node.call(handle, 3, ApiVersionsRequest::default());
     assert_eq!(nameless.error_code, InvalidRequest.code());
     let too_new = over_the_wire(api_versions::unsupported_version(), 0);
     assert_eq!((too_new.error_code, too_new.api_keys[0].max_version), (35, 4));
@@ -219,11 +228,14 @@ fn describe_cluster_describes_brokers_only() {
 #[test]
 fn only_a_producer_without_a_transactional_id_gets_an_id() {
     let node = Node::start(&[]);
+    let handle = async |(context, _), version, request| {
+        init_producer_id::handle(context, version, request).await
+    };
     for version in versions::<InitProducerIdRequest>() {
         let init = |id: Option<&'static str>| {
             let id = id.map(|id| TransactionalId(id.into()));
             let request = InitProducerIdRequest::default().with_transactional_id(id);
-            let response = node.call(init_producer_id::handle, version, request);
+            let response = node.call(handle, version, request);
             (response.error_code, response.producer_id.0, response.producer_epoch)
         };
         assert_eq!(init(None), (0, version.into(), 0));

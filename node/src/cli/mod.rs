@@ -1,5 +1,6 @@
 //! The command line: which commands there are. Each has its own module, and this one only routes.
 
+mod acl;
 mod cluster;
 mod consume;
 mod doctor;
@@ -7,11 +8,13 @@ mod failure;
 mod group;
 mod log;
 mod produce;
+mod quota;
 mod remote;
 mod report;
 mod serve;
 mod syntax;
 mod topic;
+mod user;
 
 use std::process::ExitCode;
 
@@ -68,6 +71,27 @@ enum Command {
         #[command(subcommand)]
         command: cluster::Command,
     },
+    /// Manage the users that log in with a password
+    User {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        command: user::Command,
+    },
+    /// Grant, forbid and list rights
+    Acl {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        command: acl::Command,
+    },
+    /// Limit how fast clients produce and fetch
+    Quota {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        command: quota::Command,
+    },
     /// Read and check the files of a node that is not running
     #[command(subcommand)]
     Log(log::Command),
@@ -85,6 +109,9 @@ pub fn run() -> ExitCode {
         Command::Consume { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Group { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Cluster { remote, command } => exit_code(remote.run(command.run(&remote))),
+        Command::User { remote, command } => exit_code(remote.run(command.run(&remote))),
+        Command::Acl { remote, command } => exit_code(remote.run(command.run(&remote))),
+        Command::Quota { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Log(command) => exit_code(log::run(command)),
         Command::Doctor(command) => doctor::run(command),
         Command::Completions { shell } => exit_code(completions(shell)),

@@ -1,9 +1,11 @@
 //! What all commands that talk to a cluster share: its address, a runtime, and the form of output.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 use corelog_client::admin::Admin;
+use corelog_client::internals::properties;
 use corelog_client::{Client, Error, ErrorKind, TopicPartition};
 use serde_json::json;
 
@@ -18,6 +20,9 @@ pub struct Remote {
     #[arg(short, long, global = true, value_name = "HOST:PORT,...")]
     #[arg(default_value = "127.0.0.1:9092")]
     brokers: String,
+    /// Kafka's client.properties, for TLS and a login
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<PathBuf>,
     /// How long to keep trying a request or a record, such as 500ms or 2m
     #[arg(long, global = true, value_name = "TIME", value_parser = parse_duration)]
     #[arg(default_value = "30s")]
@@ -38,7 +43,10 @@ impl Remote {
     }
 
     pub async fn connect(&self) -> Result<Client, Failure> {
-        let builder = Client::builder(&self.brokers).client_id("corelog-cli");
+        let mut builder = Client::builder(&self.brokers).client_id("corelog-cli");
+        if let Some(file) = &self.command_config {
+            builder = properties::configure(builder, file).map_err(Failure::Usage)?;
+        }
         builder.request_timeout(self.timeout).connect().await.map_err(|error| match error.kind() {
             ErrorKind::InvalidInput => Failure::Usage(error.to_string()),
             _ => error.into(),

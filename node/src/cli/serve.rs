@@ -16,11 +16,11 @@ use crate::settings::{self, Given, Origin, Settings, SettingsError};
 pub struct ServeArguments {
     #[command(flatten)]
     host: HostArguments,
-    /// The plaintext listener for clients [default: 127.0.0.1:9092]
-    #[arg(long, value_name = "HOST:PORT")]
+    /// The listeners for clients, plaintext unless named [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "[NAME://]HOST:PORT,...")]
     listen: Option<String>,
     /// The address that clients are told [default: the listen address]
-    #[arg(long, value_name = "HOST:PORT")]
+    #[arg(long, value_name = "[NAME://]HOST:PORT,...")]
     advertise: Option<String>,
     /// This node's id [default: 1]
     #[arg(long, value_name = "N")]
@@ -58,7 +58,8 @@ type Flag = (&'static str, &'static str, Option<String>);
 
 impl ServeArguments {
     pub fn into_settings(self) -> Result<Settings, SettingsError> {
-        let plaintext = |address: String| format!("PLAINTEXT://{address}");
+        let plaintext =
+            |it: String| if it.contains("://") { it } else { format!("PLAINTEXT://{it}") };
         self.host.into_settings([
             ("--listen", "listeners", self.listen.map(plaintext)),
             ("--advertise", "advertised.listeners", self.advertise.map(plaintext)),
@@ -125,8 +126,8 @@ mod tests {
         let settings = arguments.into_settings().unwrap();
         assert_eq!((settings.node_id.0, settings.num_partitions), (7, 3));
         assert_eq!(settings.data_dir, PathBuf::from("d"));
-        assert_eq!(settings.listen.to_string(), "[::]:1");
-        assert_eq!(settings.advertise.unwrap().to_string(), "a:2");
+        assert_eq!(settings.listeners[0].address.to_string(), "[::]:1");
+        assert_eq!(settings.listeners[0].advertise.as_ref().unwrap().to_string(), "a:2");
         assert_eq!(settings.cores, Some(vec![1, 1]));
         assert_eq!(settings.admin_listen, AdminListen::Chosen("h:4".parse().unwrap()));
     }

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::{io, mem};
 
 use corelog_shard::buffer::Buffer;
-use corelog_shard::runtime::{self, Socket};
+use corelog_shard::runtime;
 use futures_lite::FutureExt;
 
+use super::Stream;
 use crate::limits::{INBOX_BYTES, LARGE_FRAME_BYTES, MAX_LENT_INBOXES, SMALL_INBOX_BYTES};
 
 #[derive(Debug, thiserror::Error)]
@@ -43,7 +44,7 @@ impl Inboxes {
 }
 
 pub struct Inbox<'a> {
-    pub socket: &'a Socket,
+    pub socket: &'a Stream,
     lender: Option<&'a Inboxes>,
     bytes: Vec<u8>,
     unread: Range<usize>,
@@ -52,11 +53,11 @@ pub struct Inbox<'a> {
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(socket: &'a Socket, capacity: usize) -> Inbox<'a> {
+    pub fn new(socket: &'a Stream, capacity: usize) -> Inbox<'a> {
         Inbox { socket, lender: None, bytes: vec![0; capacity], unread: 0..0, is_drained: false }
     }
 
-    pub fn borrowing(socket: &'a Socket, lender: &'a Inboxes) -> Inbox<'a> {
+    pub fn borrowing(socket: &'a Stream, lender: &'a Inboxes) -> Inbox<'a> {
         Inbox { socket, lender: Some(lender), bytes: Vec::new(), unread: 0..0, is_drained: false }
     }
 
@@ -131,7 +132,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// How many bytes arrived, which may be none.
-    fn receive(socket: &Socket, room: &mut [u8]) -> Result<usize, Ended> {
+    fn receive(socket: &Stream, room: &mut [u8]) -> Result<usize, Ended> {
         match socket.receive(room)? {
             Some(0) => Err(Ended::Closed),
             received => Ok(received.unwrap_or(0)),
@@ -154,6 +155,7 @@ mod tests {
     use corelog_shard::runtime::Beat;
 
     use super::*;
+    use crate::connection::Transport;
 
     #[test]
     fn a_large_frame_that_is_in_the_inbox_already_leaves_the_next_ones_there() {
@@ -162,7 +164,8 @@ mod tests {
         client.write_all(&[[1; 2000], [2; 2000], [3; 2000]].concat()).unwrap();
         let (stream, _) = listener.accept().unwrap();
         let receive = async || {
-            let (socket, inboxes) = (Socket::new(stream).unwrap(), Inboxes::default());
+            let socket = Stream::new(Transport { tcp: stream, tls: None }).unwrap();
+            let inboxes = Inboxes::default();
             let mut inbox = Inbox::borrowing(&socket, &inboxes);
             inbox.fill(4).await.unwrap();
             for byte in 1..=3 {

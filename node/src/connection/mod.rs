@@ -6,17 +6,20 @@
 mod alarm;
 mod frames;
 pub mod inbox;
+mod login;
 mod pipelined;
 mod reread;
 mod response;
+mod stream;
 
 use std::cell::Cell;
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, SocketAddr, TcpStream};
+use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use corelog_shard::runtime::{self, Socket};
+use corelog_shard::runtime;
 use corelog_wire::frame::FrameError;
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
@@ -28,11 +31,14 @@ pub use self::alarm::Alarm;
 use self::frames::Frames;
 use self::pipelined::Pipelined;
 pub use self::response::{Part, Response};
+pub use self::stream::{Stream, Transport};
 use crate::api::fetch::Session;
 use crate::api::{self, Request};
 use crate::limits::{
-    IN_FLIGHT_BYTES, MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, STALL_LIMIT,
+    IN_FLIGHT_BYTES, MAX_PARTITIONS_IN_FLIGHT, MAX_PRODUCES_IN_FLIGHT, QUOTA_CHECK_INTERVAL,
+    STALL_LIMIT,
 };
+use crate::security::{Client, Gate};
 use crate::server::Shard;
 use crate::server::budget::Charge;
 
@@ -61,22 +67,47 @@ pub enum Closing {
     Stalled,
     #[error("it was slow to take a response, and the records have left the log or changed since")]
     Outdated,
+    #[error(
+        "it began a TLS handshake on a listener without TLS; set the client's security.protocol"
+    )]
+    UnexpectedTls,
+    #[error("it sent {0:?} before it had logged in; set the client's security.protocol")]
+    BeforeLogin(ApiKey),
+    /// The audit log has the cause.
+    #[error("its login failed")]
+    LoginFailed,
+    #[error("it did not log in within connection.authentication.timeout.ms")]
+    SlowLogin,
+    #[error("its session ended, and it did not log in again")]
+    SessionEnded,
     #[error("cannot send from {path}: {error}")]
     Splice { path: std::path::PathBuf, error: io::Error },
 }
 
-pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
-    let closing = match Socket::new(stream) {
+/// A client's new connection.
+pub struct Arrival {
+    pub transport: Transport,
+    pub peer: SocketAddr,
+    pub gate: Arc<Gate>,
+    /// By its certificate. A login replaces it.
+    pub user: String,
+    /// For its login.
+    pub deadline: Instant,
+}
+
+pub async fn serve(shard: Rc<Shard>, Arrival { transport, peer, gate, user, deadline }: Arrival) {
+    let closing = match Stream::new(transport) {
         Ok(socket) => {
             let connection = Connection {
                 shard,
                 socket,
-                peer: peer.ip(),
+                peer,
+                gate,
                 in_flight: Semaphore::new(MAX_PARTITIONS_IN_FLIGHT),
                 last_active: Instant::now().into(),
                 is_answering: false.into(),
             };
-            connection.run().await
+            connection.run(user, deadline).await
         }
         Err(error) => error.into(),
     };
@@ -84,7 +115,10 @@ pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
         Closing::Io(error) => {
             matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
         }
-        other => matches!(other, Closing::Left | Closing::Idle | Closing::Stopping),
+        other => matches!(
+            other,
+            Closing::Left | Closing::Idle | Closing::Stopping | Closing::LoginFailed
+        ),
     };
     if is_ordinary {
         debug!("closed the connection from {peer}: {closing}");
@@ -95,8 +129,9 @@ pub async fn serve(shard: Rc<Shard>, stream: TcpStream, peer: SocketAddr) {
 
 struct Connection {
     shard: Rc<Shard>,
-    socket: Socket,
-    peer: IpAddr,
+    socket: Stream,
+    peer: SocketAddr,
+    gate: Arc<Gate>,
     /// A pipelined request holds a share of this until it is answered, and any other all of it.
     in_flight: Semaphore,
     last_active: Cell<Instant>,
@@ -108,32 +143,53 @@ struct Connection {
 type InFlight<'a> = (Pipelined, Instant, (SemaphorePermit<'a>, Charge));
 
 impl Connection {
-    async fn run(&self) -> Closing {
+    async fn run(&self, user: String, deadline: Instant) -> Closing {
+        let mut frames = Frames::new(&self.shard, &self.socket);
+        let login = match self.gate.sasl {
+            Some(_) => match Box::pin(self.log_in(&mut frames, deadline)).await {
+                Ok(login) => Some(login),
+                Err(closing) => return closing,
+            },
+            None => None,
+        };
+        let user = login.as_ref().map_or(user, |login| login.user.clone());
+        let client = Client::new(&self.shard.context, self.gate.clone(), self.peer, user);
         let (started, waiting) = mpsc::unbounded_channel();
-        let Err(closing) =
-            self.answer_pipelined(waiting).or(self.take_requests(&started)).or(self.expire()).await;
+        let requests = self.take_requests(frames, &client, login, &started);
+        let Err(closing) = self.answer_pipelined(waiting).or(requests).or(self.expire()).await;
         closing
     }
 
     async fn take_requests<'a>(
         &'a self,
+        mut frames: Frames<'_>,
+        client: &Client,
+        mut login: Option<login::Session>,
         started: &mpsc::UnboundedSender<InFlight<'a>>,
     ) -> Result<Never, Closing> {
-        let (mut frames, mut session) = (Frames::new(&self.shard, &self.socket), None::<Session>);
+        let mut session = None::<Session>;
         loop {
             let request = match frames.next().await {
                 Ok(_) if self.shard.is_stopping.get() => Err(Closing::Stopping),
-                frame => frame.and_then(|frame| Request::new(frame, self.peer)),
+                frame => frame.and_then(|frame| Request::from_client(frame, &self.shard, client)),
             };
             let received = Instant::now();
             self.last_active.set(received);
             self.shard.purger.check(received);
-            match request {
-                Ok(request) if Pipelined::serves(request.api) => {
+            match (request, &mut login) {
+                (Ok(request), Some(login)) if request.api == ApiKey::SaslHandshake => {
+                    let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
+                    *login = Box::pin(self.log_in_again(&mut frames, request, login)).await?;
+                }
+                (Ok(_), Some(login)) if login.ends.is_some_and(|end| end < received) => {
+                    let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
+                    return Err(Closing::SessionEnded);
+                }
+                (Ok(request), _) if Pipelined::serves(request.api) => {
                     let (in_flight, (each, per_partition)) =
                         (&self.shard.in_flight, IN_FLIGHT_BYTES);
                     in_flight.room().await;
-                    let request = Pipelined::start(&self.shard, request).await?;
+                    let request = Pipelined::start(&self.shard, client, request).await?;
                     let charge = in_flight.charge(each + request.partitions() * per_partition);
                     let least = MAX_PARTITIONS_IN_FLIGHT / MAX_PRODUCES_IN_FLIGHT;
                     let share = self.admit(request.partitions().max(least)).await;
@@ -145,19 +201,45 @@ impl Connection {
                         drop(self.admit(MAX_PARTITIONS_IN_FLIGHT).await);
                     }
                 }
-                other => {
+                (other, _) => {
                     let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
                     self.is_answering.set(true);
-                    let response =
-                        api::answer(&self.shard, other?, &mut session, self.client_leaves())
-                            .await?;
+                    let response = api::answer(
+                        &self.shard,
+                        client,
+                        other?,
+                        &mut session,
+                        self.client_leaves(),
+                    )
+                    .await?;
                     self.is_answering.set(false);
                     self.last_active.set(Instant::now());
                     self.send(response).await?;
                 }
             }
+            if let Some(pause) = client.throttle.take_pause() {
+                // A client may leave behind produces that want no answer.
+                let leaves = async {
+                    if frames.has_unread() {
+                        std::future::pending::<()>().await;
+                    }
+                    Err(self.client_leaves().await)
+                };
+                Box::pin(self.pause(pause).or(leaves)).await?;
+            }
             runtime::yield_if_needed().await;
         }
+    }
+
+    /// Reads nothing from a client that is ahead of its quota, unless the quotas change. That counts
+    /// as idle time, or a client that has gone would keep its place for as long as its debt lasts.
+    async fn pause(&self, pause: Duration) -> Result<(), Closing> {
+        let quotas = || self.shard.routes().image.security().quotas.clone();
+        let (earlier, end) = (quotas(), Instant::now() + pause);
+        while Arc::ptr_eq(&earlier, &quotas()) && Instant::now() < end {
+            runtime::sleep(QUOTA_CHECK_INTERVAL.min(end - Instant::now())).await;
+        }
+        Ok(())
     }
 
     async fn admit(&self, share: usize) -> SemaphorePermit<'_> {
@@ -180,7 +262,8 @@ impl Connection {
             while let Some((request, received, share)) =
                 next.take_if(|next| shares.is_empty() || next.0.is_decided())
             {
-                let frame = request.finish(&self.shard, received, &mut alarm).await?;
+                let frame =
+                    request.finish((&self.shard, &self.gate.name), received, &mut alarm).await?;
                 response.parts.extend(frame.map(Part::Memory));
                 shares.push(share);
                 next = waiting.try_recv().ok();

@@ -10,6 +10,7 @@ use super::{Alarm, Closing};
 use crate::api::Request;
 use crate::api::offset_commit::{self, Commit};
 use crate::api::produce::{self, Produce};
+use crate::security::Client;
 use crate::server::Shard;
 
 pub enum Pipelined {
@@ -23,10 +24,14 @@ impl Pipelined {
     }
 
     /// Returns once the request has its place in line at its owners.
-    pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Pipelined, Closing> {
+    pub async fn start(
+        shard: &Rc<Shard>,
+        client: &Client,
+        request: Request,
+    ) -> Result<Pipelined, Closing> {
         match request.api {
-            ApiKey::Produce => produce::start(shard, request).await.map(Pipelined::Produce),
-            _ => offset_commit::start(shard, request).map(Pipelined::Commit),
+            ApiKey::Produce => produce::start(shard, client, request).await.map(Pipelined::Produce),
+            _ => offset_commit::start(shard, client, request).map(Pipelined::Commit),
         }
     }
 
@@ -48,12 +53,14 @@ impl Pipelined {
     /// The frame to send, if there is one.
     pub async fn finish(
         self,
-        shard: &Shard,
+        (shard, listener): (&Shard, &str),
         received: Instant,
         alarm: &mut Alarm,
     ) -> Result<Option<Bytes>, Closing> {
         match self {
-            Pipelined::Produce(produce) => produce.finish(&shard.context, received, alarm).await,
+            Pipelined::Produce(produce) => {
+                produce.finish((&shard.context, listener), received, alarm).await
+            }
             Pipelined::Commit(commit) => commit.finish().await.map(Some),
         }
     }

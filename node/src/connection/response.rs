@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::{Buf, Bytes};
-use corelog_shard::runtime::{self, Pipe, Socket, SpliceFile};
+use corelog_shard::runtime::{self, Pipe, SpliceFile};
 use corelog_wire::PartitionId;
 use futures_lite::FutureExt;
 
-use super::Closing;
 use super::reread::{Origin, Released};
+use super::{Closing, Stream};
 use crate::limits::{
     MAX_SEND_SLICES, SEND_BYTES, SMALL_RESPONSE_BYTES, STALL_CHECK_INTERVAL, STALL_LIMIT,
 };
@@ -67,7 +67,7 @@ impl Part {
 
 struct Sending<'a> {
     shard: &'a Shard,
-    socket: &'a Socket,
+    socket: &'a Stream,
     parts: VecDeque<Part>,
     charge: Charge,
     started: Instant,
@@ -75,7 +75,7 @@ struct Sending<'a> {
 }
 
 impl Response {
-    pub(super) async fn send(self, shard: &Shard, socket: &Socket) -> Result<(), Closing> {
+    pub(super) async fn send(self, shard: &Shard, socket: &Stream) -> Result<(), Closing> {
         let Response { parts, mut pipe } = self;
         let (charge, started) = (shard.responses.charge(memory_bytes(&parts)), Instant::now());
         let mut sending = Sending { shard, socket, parts, charge, started, owns_its_memory: false };
@@ -95,6 +95,9 @@ impl Response {
             if !sending.parts.is_empty() {
                 runtime::yield_if_needed().await;
             }
+        }
+        while !socket.flush()? {
+            sending.wait().await?;
         }
         Ok(())
     }
@@ -124,11 +127,11 @@ impl Sending<'_> {
     }
 
     async fn splice(&mut self, file: Arc<SpliceFile>, pipe: &mut Pipe) -> Result<(), Closing> {
-        let mut done = 0;
+        let (mut done, socket) = (0, self.socket.bare().expect("nothing is spliced under TLS"));
         while done < file.len {
             let filled = pipe.fill(&file, done).await;
             done += filled.map_err(|error| Closing::Splice { path: file.path.clone(), error })?;
-            while !pipe.drain(self.socket)? {
+            while !pipe.drain(socket)? {
                 self.wait().await?;
             }
         }

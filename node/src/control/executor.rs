@@ -165,8 +165,11 @@ impl Executor {
         let is_too_large = matches!(error, MetadataError::TooLarge);
         let refusal =
             Refusal::new(if is_too_large { PolicyViolation } else { KafkaStorageError }, message);
+        if !decode::<Letter>(&letter).is_ok_and(|letter| letter.request.is_about_topics()) {
+            return self.answer(machine, reply, Err(refusal));
+        }
         // A topic that was refused anyway keeps its own reason.
-        let results = decode::<TopicResults>(&answer).expect("only topics need room");
+        let results = decode::<TopicResults>(&answer).expect("it was encoded here");
         let results = results.into_iter().map(|result| result.and(Err(refusal.clone())));
         self.answer(machine, reply, Ok(encode(&TopicResults::from_iter(results))));
     }

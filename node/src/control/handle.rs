@@ -130,7 +130,15 @@ impl Control {
     }
 
     pub async fn run<C: Forwarded>(&self, command: C) -> Result<C::Answer, Refusal> {
-        self.call(Request::Decide(command.into_order(), Intent::Commit), uptime()).await
+        self.decide(command, Intent::Commit).await
+    }
+
+    pub async fn decide<C: Forwarded>(
+        &self,
+        command: C,
+        intent: Intent,
+    ) -> Result<C::Answer, Refusal> {
+        self.call(Request::Decide(command.into_order(), intent), uptime()).await
     }
 
     pub async fn change_voters(&self, change: VoterChange) -> Result<(), Refusal> {

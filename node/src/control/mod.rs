@@ -23,4 +23,4 @@ pub use ids::new_topic_id;
 pub use log::{MetadataError, MetadataLog, is_in, read_image};
 pub use publisher::Update;
 pub use request::Intent;
-pub use start::{Starting, start};
+pub use start::{PeerPort, Starting, start};

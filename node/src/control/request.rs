@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use corelog_coordination::control::VoterChange;
+use corelog_coordination::metadata::security::{AlterQuotas, AlterUsers, ChangeAcls};
 use corelog_coordination::metadata::{
     AllocateProducerIds, Command, CreatePartitions, CreateTopics, Decision, Decommission,
     DeleteTopics, ElectLeaders, Image, Reassign, Recommission, Refusal, RemoveNode, Topic,
@@ -67,6 +68,17 @@ pub enum Order {
     Decommission(Decommission),
     Recommission(Recommission),
     RemoveNode(RemoveNode),
+    Acls(ChangeAcls),
+    Users(AlterUsers),
+    Quotas(AlterQuotas),
+}
+
+impl Request {
+    /// Whether its answer is [`TopicResults`].
+    pub fn is_about_topics(&self) -> bool {
+        use Order::{Alter, Create, Delete, Grow};
+        matches!(self, Request::Decide(Create(_) | Delete(_) | Grow(_) | Alter(_), _))
+    }
 }
 
 /// A command that any node can have the controller decide.
@@ -89,7 +101,10 @@ forwarded! {
     Reassign => Reassign,
     Decommission => Decommission,
     Recommission => Recommission,
-    RemoveNode => RemoveNode
+    RemoveNode => RemoveNode,
+    ChangeAcls => Acls,
+    AlterUsers => Users,
+    AlterQuotas => Quotas
 }
 
 /// An order in the controller's queue.
@@ -102,8 +117,7 @@ pub struct Job {
 
 pub struct Verdict {
     pub answer: Vec<u8>,
-    /// If given, nothing was changed: the log must first have room for metadata of this size. Only
-    /// orders that are answered with [`TopicResults`] need room.
+    /// If given, nothing was changed: the log must first have room for metadata of this size.
     pub lacking_bytes: Option<u64>,
 }
 
@@ -122,6 +136,9 @@ impl Command for Job {
             Order::Decommission(command) => encoded(command.decide(image)),
             Order::Recommission(command) => encoded(command.decide(image)),
             Order::RemoveNode(command) => encoded(command.decide(image)),
+            Order::Acls(command) => encoded(command.decide(image)),
+            Order::Users(command) => encoded(command.decide(image)),
+            Order::Quotas(command) => encoded(command.decide(image)),
         };
         if self.intent == Intent::ValidateOnly {
             records.clear();

@@ -23,6 +23,7 @@ use super::publisher::{Publisher, Update};
 use crate::events::Notifier;
 use crate::limits::{MAX_IDLE, MAX_QUEUED_COMMANDS, METADATA_TRIM_BYTES};
 use crate::peer::Links;
+use crate::security::PeerTls;
 use crate::server::shards::Mailboxes;
 use crate::settings::{Address, Settings};
 
@@ -33,16 +34,23 @@ pub struct Starting {
     notifier: Notifier,
 }
 
-/// `peer_port` is the listener for other nodes, and the address at which they reach it.
-/// `Event::Registered` follows.
+pub struct PeerPort {
+    pub listener: TcpListener,
+    /// Where other nodes reach it.
+    pub address: Address,
+    pub tls: Option<Arc<PeerTls>>,
+}
+
+/// `advertised` lists the listeners for clients. `Event::Registered` follows.
 pub fn start(
     settings: &Arc<Settings>,
     log: MetadataLog,
-    advertised: &Address,
-    peer_port: Option<(TcpListener, Address)>,
+    advertised: &str,
+    peer_port: Option<PeerPort>,
     notifier: Notifier,
 ) -> io::Result<Starting> {
-    let (listener, peer_address) = peer_port.unzip();
+    let tls = peer_port.as_ref().and_then(|port| port.tls.clone());
+    let (listener, peer_address) = peer_port.map(|port| (port.listener, port.address)).unzip();
     let config = config(settings, &log, advertised, peer_address.as_ref());
     let Config { timings, incarnation, .. } = config;
     let peer_address = config.peer_address.clone();
@@ -64,7 +72,7 @@ pub fn start(
     let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     let is_alone = listener.is_none();
     let (links, arrivals) =
-        runtime.block_on(async { Links::open(listener, identity.1, timings) })?;
+        runtime.block_on(async { Links::open(listener, tls, identity.1, timings) })?;
     let (room, publisher) = (Arc::new(Room::default()), Arc::new(Publisher::default()));
     let driver = Driver {
         machine,
@@ -109,7 +117,7 @@ impl Starting {
 fn config(
     settings: &Settings,
     log: &MetadataLog,
-    advertised: &Address,
+    advertised: &str,
     peer_address: Option<&Address>,
 ) -> Config {
     let timings = if peer_address.is_some() { settings.timings() } else { lone_timings() };

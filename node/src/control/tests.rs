@@ -26,7 +26,7 @@ pub fn start_lone(
 ) -> (Control, Arc<Image>, mpsc::Receiver<Arc<Image>>) {
     let ((events, notifier), (publish, images)) = (Events::new(), mpsc::channel());
     let log = MetadataLog::open(data_dir, settings).unwrap();
-    let starting = start(settings, log, &"node:7".parse().unwrap(), None, notifier).unwrap();
+    let starting = start(settings, log, "PLAINTEXT://node:7", None, notifier).unwrap();
     events.wait_for(Event::Registered).unwrap();
     assert!(!starting.first_image().is_active(settings.node_id), "it leads before it has shards");
     let control = starting.control.clone();
@@ -72,7 +72,10 @@ fn a_restart_keeps_the_cluster_and_raises_leader_epochs() {
     assert_eq!(partition.unclean_epoch, None);
     let [earlier, later] = [&second, &third].map(|image| image.node(NodeId(0)).unwrap());
     assert!(later.epoch > earlier.epoch);
-    assert_eq!((later.directory, &*later.client_address), (earlier.directory, "node:7"));
+    assert_eq!(
+        (later.directory, &*later.client_address),
+        (earlier.directory, "PLAINTEXT://node:7")
+    );
     assert_eq!(read_image(disk.path()).unwrap().0, *third);
 }
 

@@ -18,6 +18,7 @@ use corelog_coordination::groups::{Caller, Reply, Request, partition_for};
 use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_shard::runtime;
 use corelog_wire::PartitionId;
+use corelog_wire::acl::Operation;
 use futures_util::{StreamExt, stream};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::GroupId;
@@ -26,10 +27,11 @@ use tokio::sync::{Semaphore, oneshot};
 use self::partition::Queue;
 use self::term::{Over, Term};
 use crate::limits::{CONCURRENT_GROUP_LOADS, MAX_GROUPS_IN_FLIGHT};
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 use crate::server::routes::Target;
 
-/// The coordinator's reply, or why it could give none. Clients retry each of those errors.
+/// The coordinator's reply, or why there is none. Clients retry each error but a denial.
 pub type Outcome = Result<Reply, ResponseError>;
 
 /// Called exactly once, on any shard.
@@ -98,13 +100,17 @@ pub async fn ask(shard: &Rc<Shard>, question: Question) -> Outcome {
     outcome.await
 }
 
-/// Asks about many groups, a few at a time, and keeps their order.
+/// Asks about many groups, a few at a time, and keeps their order. Each needs the right `needed`.
 pub async fn ask_each(
-    shard: &Rc<Shard>,
-    version: i16,
+    (shard, client): (&Rc<Shard>, &Client),
+    (version, needed): (i16, Operation),
     requests: impl Iterator<Item = Request>,
 ) -> Vec<Outcome> {
-    in_order(requests.map(|request| ask(shard, Question::new(version, request)))).await
+    let ask = async |request: Request| {
+        client.check(needed, Resource::Group(request.group_id().expect("it names a group")))?;
+        ask(shard, Question::new(version, request)).await
+    };
+    in_order(requests.map(&ask)).await
 }
 
 /// Asks every coordinator of this node. There are none before the first group.

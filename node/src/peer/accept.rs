@@ -14,16 +14,19 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::frames::{self, LinkError};
+use super::stream::Stream;
 use super::{Arrival, Pace};
 use crate::limits::{
     ACCEPT_PAUSE, MAX_LIVENESS_FRAME_BYTES, MAX_PEER_HANDSHAKES, MAX_PEER_LINKS, PEER_IDLE,
     REPEAT_WARNING_AFTER,
 };
+use crate::security::PeerTls;
 use crate::server::shards::Mailboxes;
 
 pub struct Door {
     identity: watch::Receiver<Identity>,
     pace: Pace,
+    tls: Option<Arc<PeerTls>>,
     liveness: mpsc::Sender<Arrival>,
     bulk: mpsc::Sender<Arrival>,
     shards: Arc<OnceLock<Mailboxes>>,
@@ -35,11 +38,12 @@ impl Door {
     pub fn new(
         identity: watch::Receiver<Identity>,
         pace: Pace,
+        tls: Option<Arc<PeerTls>>,
         (liveness, bulk): (mpsc::Sender<Arrival>, mpsc::Sender<Arrival>),
         shards: Arc<OnceLock<Mailboxes>>,
     ) -> Door {
         let places = Semaphore::new(MAX_PEER_LINKS);
-        Door { identity, pace, liveness, bulk, shards, places, warned_at: Mutex::new(None) }
+        Door { identity, pace, tls, liveness, bulk, shards, places, warned_at: Mutex::new(None) }
     }
 
     pub fn spawn(self, listener: std::net::TcpListener) -> io::Result<()> {
@@ -66,7 +70,7 @@ impl Door {
         handshake: OwnedSemaphorePermit,
     ) {
         // A link that ends or falls silent is in the log of the node that needs it.
-        let Err(error @ (LinkError::Frame(_) | LinkError::Refused(_))) =
+        let Err(error @ (LinkError::Frame(_) | LinkError::Refused(_) | LinkError::Tls(_))) =
             self.admit(stream, handshake).await
         else {
             return;
@@ -80,11 +84,11 @@ impl Door {
 
     async fn admit(
         &self,
-        mut stream: TcpStream,
+        tcp: TcpStream,
         handshake: OwnedSemaphorePermit,
     ) -> Result<(), LinkError> {
-        let Some(Hello { from, purpose, .. }) =
-            timeout(self.pace.patience, self.greet(&mut stream)).await??
+        let Some((mut stream, Hello { from, purpose, .. })) =
+            timeout(self.pace.patience, self.greet(tcp)).await??
         else {
             return Ok(());
         };
@@ -96,13 +100,13 @@ impl Door {
                 if let Some(shards) = self.shards.get()
                     && from.cluster == self.identity.borrow().cluster
                 {
-                    crate::replication::accept(shards, stream.into_std()?, from.node);
+                    crate::replication::accept(shards, stream.into_transport()?, from.node);
                 }
                 return Ok(());
             }
         };
         let Ok(_place) = self.places.try_acquire() else { return Ok(()) };
-        let mut stream = BufReader::new(stream);
+        let mut stream = BufReader::new(stream.duplex());
         loop {
             // Its sender would have closed it by now, so it is gone without a word.
             let message = timeout(2 * PEER_IDLE, frames::read(&mut stream, limit)).await??;
@@ -113,15 +117,16 @@ impl Door {
     }
 
     /// `None` for a data link that comes before the shards are open.
-    async fn greet(&self, stream: &mut TcpStream) -> Result<Option<Hello>, LinkError> {
-        stream.set_nodelay(true)?;
-        let theirs: Hello = frames::read(stream, usize::MAX).await?;
+    async fn greet(&self, tcp: TcpStream) -> Result<Option<(Stream, Hello)>, LinkError> {
+        tcp.set_nodelay(true)?;
+        let mut stream = Stream::accept(tcp, self.tls.as_deref()).await?;
+        let theirs: Hello = frames::read(&mut stream.duplex(), usize::MAX).await?;
         if theirs.purpose == Purpose::Data && self.shards.get().is_none() {
             return Ok(None);
         }
         let ours = Hello::new(self.identity.borrow().clone(), theirs.from.node, theirs.purpose);
-        frames::write(stream, &ours.encode()?).await?;
+        frames::write(&mut stream.duplex(), &ours.encode()?).await?;
         ours.agree(&theirs)?;
-        Ok(Some(theirs))
+        Ok(Some((stream, theirs)))
     }
 }

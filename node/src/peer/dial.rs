@@ -16,7 +16,9 @@ use tracing::{error, info, warn};
 
 use super::Pace;
 use super::frames::{self, LinkError};
+use super::stream::Stream;
 use crate::limits::{PEER_IDLE, PEER_MESSAGE_BYTES, PEER_QUEUE_BYTES};
+use crate::security::PeerTls;
 
 pub struct Link {
     queue: mpsc::UnboundedSender<Parcel>,
@@ -32,15 +34,16 @@ struct Dialer {
     address: String,
     hello: Hello,
     pace: Pace,
+    tls: Option<Arc<PeerTls>>,
     queue: mpsc::UnboundedReceiver<Parcel>,
     /// What the log was last told, while the link does not work.
     trouble: Option<String>,
 }
 
 impl Link {
-    pub fn open(address: String, hello: Hello, pace: Pace) -> Link {
+    pub fn open(address: String, hello: Hello, pace: Pace, tls: Option<Arc<PeerTls>>) -> Link {
         let (sender, queue) = mpsc::unbounded_channel();
-        tokio::spawn(Dialer { address, hello, pace, queue, trouble: None }.run());
+        tokio::spawn(Dialer { address, hello, pace, tls, queue, trouble: None }.run());
         Link { queue: sender, budget: Arc::new(Semaphore::new(PEER_QUEUE_BYTES)) }
     }
 
@@ -82,20 +85,21 @@ impl Dialer {
         }
     }
 
-    async fn connect(&self) -> Result<TcpStream, LinkError> {
-        let mut stream = TcpStream::connect(&self.address).await?;
+    async fn connect(&self) -> Result<Stream, LinkError> {
+        let stream = TcpStream::connect(&self.address).await?;
         stream.set_nodelay(true)?;
         // After a partition, TCP's own retries would come ever later.
         let patience_ms = 2 * self.pace.patience.as_millis() as u32;
         setsockopt(&stream, sockopt::TcpUserTimeout, &patience_ms).map_err(io::Error::from)?;
-        frames::write(&mut stream, &self.hello.encode()?).await?;
-        self.hello.agree(&frames::read(&mut stream, usize::MAX).await?)?;
+        let mut stream = Stream::connect(stream, &self.address, self.tls.as_deref()).await?;
+        frames::write(&mut stream.duplex(), &self.hello.encode()?).await?;
+        self.hello.agree(&frames::read(&mut stream.duplex(), usize::MAX).await?)?;
         Ok(stream)
     }
 
     /// Returns `Ok` once the link is no longer wanted.
-    async fn pump(&mut self, mut stream: TcpStream, mut parcel: Parcel) -> io::Result<()> {
-        let (mut reader, writer) = stream.split();
+    async fn pump(&mut self, mut stream: Stream, mut parcel: Parcel) -> io::Result<()> {
+        let (mut reader, writer) = tokio::io::split(stream.duplex());
         let mut writer = BufWriter::new(writer);
         loop {
             frames::write(&mut writer, &parcel.pieces).await?;

@@ -15,6 +15,8 @@ pub enum LinkError {
     Frame(#[from] PeerError),
     #[error(transparent)]
     Refused(#[from] HelloRefusal),
+    #[error("TLS failed: {0}")]
+    Tls(io::Error),
     #[error("it does not answer")]
     Silent(#[from] Elapsed),
 }

@@ -6,6 +6,7 @@
 mod accept;
 mod dial;
 mod frames;
+mod stream;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +25,7 @@ use tokio::sync::{mpsc, watch};
 use self::accept::Door;
 use self::dial::Link;
 use crate::limits::{MAX_PEER_LINKS, MAX_QUEUED_ARRIVALS, MIN_PEER_PATIENCE};
+use crate::security::PeerTls;
 use crate::server::shards::Mailboxes;
 
 type Arrival = (Identity, ControlMessage);
@@ -31,6 +33,7 @@ type Arrival = (Identity, ControlMessage);
 pub struct Links {
     identity: watch::Receiver<Identity>,
     pace: Pace,
+    tls: Option<Arc<PeerTls>>,
     /// By node, address, and whether it is for bulk.
     outbound: HashMap<(NodeId, String, bool), Link>,
     shards: Arc<OnceLock<Mailboxes>>,
@@ -54,6 +57,7 @@ impl Links {
     /// It must be called within the runtime that is to run the links.
     pub fn open(
         listener: Option<TcpListener>,
+        tls: Option<Arc<PeerTls>>,
         identity: watch::Receiver<Identity>,
         timings: Timings,
     ) -> io::Result<(Links, Arrivals)> {
@@ -62,10 +66,10 @@ impl Links {
         let [liveness, bulk] = [(); 2].map(|()| mpsc::channel(MAX_QUEUED_ARRIVALS));
         let shards = Arc::new(OnceLock::new());
         if let Some(listener) = listener {
-            Door::new(identity.clone(), pace, (liveness.0, bulk.0), shards.clone())
+            Door::new(identity.clone(), pace, tls.clone(), (liveness.0, bulk.0), shards.clone())
                 .spawn(listener)?;
         }
-        let links = Links { identity, pace, outbound: HashMap::new(), shards };
+        let links = Links { identity, pace, tls, outbound: HashMap::new(), shards };
         Ok((links, Arrivals { liveness: liveness.1, bulk: bulk.1 }))
     }
 
@@ -78,7 +82,8 @@ impl Links {
             }
             let purpose = if key.2 { Purpose::Control } else { Purpose::Liveness };
             let hello = Hello::new(self.identity.borrow().clone(), to, purpose);
-            self.outbound.insert(key.clone(), Link::open(key.1.clone(), hello, self.pace));
+            let link = Link::open(key.1.clone(), hello, self.pace, self.tls.clone());
+            self.outbound.insert(key.clone(), link);
         }
         self.outbound[&key].send(message);
     }

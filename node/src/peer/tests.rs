@@ -27,7 +27,7 @@ fn end(node: i32, cluster: Option<&str>) -> End {
     let (cluster, directory) = (cluster.map(str::to_owned), DirectoryId(node as u64));
     let (identity, seen) = watch::channel(Identity { cluster, node: NodeId(node), directory });
     let (listener, address) = listen();
-    let (links, arrivals) = Links::open(Some(listener), seen, Timings::default()).unwrap();
+    let (links, arrivals) = Links::open(Some(listener), None, seen, Timings::default()).unwrap();
     End { links, arrivals, identity, address }
 }
 

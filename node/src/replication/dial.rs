@@ -3,25 +3,52 @@
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
 use std::thread;
 
+use corelog_client::internals::server_name;
 use corelog_coordination::metadata::Node;
 use corelog_wire::peer::{Hello, Identity, PREFIX_BYTES, PeerFrame, Purpose};
 use nix::sys::socket::{setsockopt, sockopt};
+use rustls::ClientConnection;
 use tokio::sync::oneshot;
 
 use super::LinkError;
+use crate::connection::Transport;
 use crate::limits::{DIAL_PATIENCE, LINK_PATIENCE};
+use crate::security::PeerTls;
 
-pub(super) async fn dial(from: Identity, to: Node) -> Result<TcpStream, LinkError> {
+pub(super) async fn dial(
+    from: Identity,
+    to: Node,
+    tls: Option<Arc<PeerTls>>,
+) -> Result<Transport, LinkError> {
     let (tell, outcome) = oneshot::channel();
-    thread::Builder::new().name("dial".into()).spawn(move || drop(tell.send(greet(from, &to))))?;
+    let attempt = move || drop(tell.send(open(from, &to, tls.as_deref())));
+    thread::Builder::new().name("dial".into()).spawn(attempt)?;
     outcome.await.expect("the thread always answers")
 }
 
-fn greet(from: Identity, to: &Node) -> Result<TcpStream, LinkError> {
-    let mut stream = connect(&to.peer_address)?;
-    stream.set_read_timeout(Some(DIAL_PATIENCE))?;
+fn open(from: Identity, to: &Node, tls: Option<&PeerTls>) -> Result<Transport, LinkError> {
+    let mut tcp = connect(&to.peer_address)?;
+    tcp.set_read_timeout(Some(DIAL_PATIENCE))?;
+    tcp.set_nodelay(true)?;
+    watch_over(&tcp)?;
+    let Some(tls) = tls else {
+        greet(&mut tcp, from, to)?;
+        return Ok(Transport { tcp, tls: None });
+    };
+    let connection = ClientConnection::new(tls.client(), server_name(&to.peer_address)?);
+    let mut connection = connection.map_err(io::Error::other)?;
+    while connection.is_handshaking() {
+        connection.complete_io(&mut tcp)?;
+    }
+    tls.admit(&connection)?;
+    greet(&mut rustls::Stream::new(&mut connection, &mut tcp), from, to)?;
+    Ok(Transport { tcp, tls: Some(Box::new(connection.into())) })
+}
+
+fn greet(stream: &mut (impl Read + Write), from: Identity, to: &Node) -> Result<(), LinkError> {
     let ours = Hello::new(from, to.id, Purpose::Data);
     stream.write_all(&ours.encode()?.concat())?;
     let mut prefix = [0; PREFIX_BYTES];
@@ -34,8 +61,7 @@ fn greet(from: Identity, to: &Node) -> Result<TcpStream, LinkError> {
     if (&theirs.from.cluster, theirs.from.directory) != (&ours.from.cluster, to.directory) {
         return Err(LinkError::Stranger);
     }
-    watch_over(&stream)?;
-    Ok(stream)
+    Ok(())
 }
 
 fn connect(address: &str) -> io::Result<TcpStream> {

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::net::TcpStream;
 use std::rc::Rc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use bytes::Bytes;
 use corelog_shard::buffer::Buffer;
-use corelog_shard::runtime::{self, Socket};
+use corelog_shard::runtime;
 use corelog_wire::NodeId;
 use corelog_wire::peer::{DataFrame, PREFIX_BYTES, PeerFrame, ReplicationMessage};
 use tracing::warn;
@@ -17,13 +16,14 @@ use tracing::warn;
 use super::LinkError;
 use super::dial::watch_over;
 use crate::connection::inbox::Inbox;
+use crate::connection::{Stream, Transport};
 use crate::limits::{LINK_INBOX_BYTES, LINK_PATIENCE, MAX_DATA_LINKS};
 use crate::server::Shard;
 use crate::server::budget::Granted;
 use crate::server::shards::{Mailboxes, ShardId};
 
 /// Gives a link whose Hellos have been exchanged to the next shard in turn.
-pub fn accept(mailboxes: &Mailboxes, stream: TcpStream, peer: NodeId) {
+pub fn accept(mailboxes: &Mailboxes, transport: Transport, peer: NodeId) {
     static ACCEPTED: AtomicUsize = AtomicUsize::new(0);
     let turn = ACCEPTED.fetch_add(1, Ordering::Relaxed) % mailboxes.ids().count();
     mailboxes.send(ShardId(turn), move |shard| {
@@ -36,7 +36,7 @@ pub fn accept(mailboxes: &Mailboxes, stream: TcpStream, peer: NodeId) {
         accepted.set(accepted.get() + 1);
         runtime::spawn(async move {
             // The loss of a peer is reported by the links that lead to it.
-            if let Err(LinkError::Frame(error)) = serve(&shard, stream, peer).await {
+            if let Err(LinkError::Frame(error)) = serve(&shard, transport, peer).await {
                 warn!("the data link from node {peer} is closed: {error}");
             }
             shard.links.accepted.set(shard.links.accepted.get() - 1);
@@ -46,12 +46,12 @@ pub fn accept(mailboxes: &Mailboxes, stream: TcpStream, peer: NodeId) {
 
 async fn serve(
     shard: &Rc<Shard>,
-    stream: TcpStream,
+    transport: Transport,
     peer: NodeId,
 ) -> Result<Infallible, LinkError> {
-    watch_over(&stream)?;
-    let socket = Socket::new(stream)?;
-    let mut frames = Frames { shard, inbox: Inbox::new(&socket, LINK_INBOX_BYTES) };
+    watch_over(&transport.tcp)?;
+    let stream = Stream::new(transport)?;
+    let mut frames = Frames { shard, inbox: Inbox::new(&stream, LINK_INBOX_BYTES) };
     loop {
         let frame = DataFrame::decode(&frames.next().await?)?;
         deliver(shard, peer, frame.messages);

@@ -11,6 +11,7 @@ mod outbound;
 use std::cell::Cell;
 use std::io;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use corelog_coordination::metadata::OFFSETS_TOPIC;
@@ -25,6 +26,7 @@ pub use self::inbound::accept;
 use crate::connection::inbox::Ended;
 use crate::control::Control;
 use crate::groups;
+use crate::security::PeerTls;
 use crate::server::budget::Budget;
 use crate::server::{Plan, Shard};
 use crate::settings::Settings;
@@ -35,11 +37,17 @@ pub struct Links {
     frames: Budget,
     accepted: Cell<usize>,
     nodes_changed: Notify,
+    tls: Option<Arc<PeerTls>>,
 }
 
 impl Links {
-    pub fn new(frame_bytes: usize) -> Links {
-        Links { frames: Budget::new(frame_bytes), accepted: 0.into(), nodes_changed: Notify::new() }
+    pub fn new(frame_bytes: usize, tls: Option<Arc<PeerTls>>) -> Links {
+        Links {
+            frames: Budget::new(frame_bytes),
+            accepted: 0.into(),
+            nodes_changed: Notify::new(),
+            tls,
+        }
     }
 
     /// A peer may be back, so the links that are down are tried again at once.

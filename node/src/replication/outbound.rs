@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
 use corelog_coordination::replica::Link;
-use corelog_shard::runtime::{self, Socket};
+use corelog_shard::runtime;
 use corelog_wire::NodeId;
 use corelog_wire::peer::PeerFrame;
 use futures_lite::FutureExt;
@@ -15,6 +15,7 @@ use tracing::{info, warn};
 
 use super::LinkError;
 use super::dial::dial;
+use crate::connection::Stream;
 use crate::connection::inbox::Ended;
 use crate::limits::{DIAL_BACKOFF, LINK_COPY_AFTER, LINK_PATIENCE, MAX_SEND_SLICES};
 use crate::server::Shard;
@@ -26,12 +27,13 @@ pub(super) async fn keep_link(shard: Rc<Shard>, peer: NodeId) {
         let nodes_changed = shard.links.nodes_changed.notified();
         let (address, began) = (node.peer_address.clone(), runtime::uptime());
         let Err(error): Result<Infallible, LinkError> = async {
-            let socket = Socket::new(dial(shard.context.control.identity(), node).await?)?;
+            let (identity, tls) = (shard.context.control.identity(), shard.links.tls.clone());
+            let stream = Stream::new(dial(identity, node, tls).await?)?;
             if std::mem::take(&mut is_reported) {
                 info!("the data link to node {peer} is open again");
             }
             shard.replicas.on_link(peer, Link::Opened);
-            send_for_ever(&shard, peer, &socket).or(closing(&socket)).await
+            send_for_ever(&shard, peer, &stream).or(closing(&stream)).await
         }
         .await;
         shard.replicas.on_link(peer, Link::Lost);
@@ -48,9 +50,9 @@ pub(super) async fn keep_link(shard: Rc<Shard>, peer: NodeId) {
 }
 
 /// The peer sends nothing, so whatever there is to read is the link's end.
-async fn closing(socket: &Socket) -> Result<Infallible, LinkError> {
-    while socket.has_ended()?.is_none() {
-        socket.readable(1).await?;
+async fn closing(stream: &Stream) -> Result<Infallible, LinkError> {
+    while stream.has_ended()?.is_none() {
+        stream.readable(1).await?;
     }
     Err(Ended::Closed.into())
 }
@@ -58,21 +60,23 @@ async fn closing(socket: &Socket) -> Result<Infallible, LinkError> {
 async fn send_for_ever(
     shard: &Shard,
     peer: NodeId,
-    socket: &Socket,
+    stream: &Stream,
 ) -> Result<Infallible, LinkError> {
     loop {
         let pieces = shard.replicas.outgoing(peer).await.encode()?;
-        send(socket, pieces.into()).await?;
+        send(stream, pieces.into()).await?;
         runtime::yield_if_needed().await;
     }
 }
 
-async fn send(socket: &Socket, mut pieces: VecDeque<Bytes>) -> Result<(), LinkError> {
+async fn send(stream: &Stream, mut pieces: VecDeque<Bytes>) -> Result<(), LinkError> {
     let (began, mut is_copied) = (runtime::uptime(), false);
-    while !pieces.is_empty() {
+    while !pieces.is_empty() || !stream.flush()? {
         let slices: Vec<_> =
             pieces.iter().take(MAX_SEND_SLICES).map(|it| IoSlice::new(it)).collect();
-        if let Some(mut sent) = socket.send(&slices)? {
+        if !slices.is_empty()
+            && let Some(mut sent) = stream.send(&slices)?
+        {
             while pieces.front().is_some_and(|first| first.len() <= sent) {
                 sent -= pieces.pop_front().expect("just seen").len();
             }
@@ -86,7 +90,7 @@ async fn send(socket: &Socket, mut pieces: VecDeque<Bytes>) -> Result<(), LinkEr
             runtime::sleep(if is_copied { LINK_PATIENCE } else { LINK_COPY_AFTER }).await;
             Ok(())
         };
-        socket.writable().or(pause).await?;
+        stream.writable().or(pause).await?;
     }
     Ok(())
 }

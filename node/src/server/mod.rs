@@ -1,9 +1,10 @@
-//! The running node: its shards, and the two threads that feed them connections and metadata.
+//! The running node: its shards, and the threads that feed them connections and metadata.
 
 mod acceptor;
 pub mod budget;
 mod cleaning;
 mod placement;
+mod places;
 mod plan;
 mod resident;
 mod router;
@@ -23,6 +24,8 @@ use futures_lite::future::block_on;
 use tokio::sync::Barrier;
 use tracing::{info, warn};
 
+use self::acceptor::Acceptor;
+use self::places::Places;
 pub use self::plan::Plan;
 use self::router::Router;
 pub use self::shard::Shard;
@@ -31,29 +34,40 @@ use self::shards::Mailboxes;
 use crate::control::{Starting, Update};
 use crate::events::{Event, Events, Notifier};
 use crate::host::DataDir;
+use crate::security::{Buckets, Gate, Security, Workers};
 use crate::settings::Settings;
 
 pub struct Server {
     mailboxes: Mailboxes,
-    max_connections: usize,
+    acceptor: Arc<Acceptor>,
 }
 
 impl Server {
     /// Returns once every shard has recovered its partitions, and follows the metadata.
     pub fn open(
-        settings: &Arc<Settings>,
+        (settings, security): (&Arc<Settings>, &Security),
         plan: Plan,
         data_dir: DataDir,
         (starting, image): (Starting, Arc<Image>),
         (events, notifier): (&Events, &Notifier),
     ) -> Result<Server, Box<dyn Error>> {
         let (mailboxes, inboxes) = Mailboxes::new(plan.cores.len());
+        let acceptor = Arc::new(Acceptor {
+            mailboxes: mailboxes.clone(),
+            places: Places::new(plan.max_connections, &settings.access)?.into(),
+            workers: Workers::new(plan.cores.len()).into(),
+            login_timeout: settings.access.login_timeout,
+            tokens: mailboxes.ids().map(|_| Arc::new(())).collect(),
+        });
         let mut router = Router::new(settings.clone(), mailboxes.clone(), image);
         let launch = Arc::new(Launch {
             replayed: Barrier::new(plan.cores.len()),
             mailboxes: mailboxes.clone(),
             control: starting.control.clone(),
             settings: settings.clone(),
+            workers: acceptor.workers.clone(),
+            buckets: Buckets::new(settings.access.quota_burst).into(),
+            peer_tls: security.peers.clone(),
             plan,
             data_dir: data_dir.into(),
             routes: router.routes(),
@@ -95,11 +109,11 @@ impl Server {
             Update::Image(image) => router.publish(image),
             Update::News(news) => router.tell(news),
         })?;
-        Ok(Server { mailboxes, max_connections: launch.plan.max_connections })
+        Ok(Server { mailboxes, acceptor })
     }
 
-    pub fn accept(&self, listener: TcpListener) -> io::Result<()> {
-        acceptor::spawn(listener, self.mailboxes.clone(), self.max_connections)
+    pub fn accept(&self, listener: TcpListener, gate: Arc<Gate>) -> io::Result<()> {
+        self.acceptor.spawn(listener, gate)
     }
 
     /// Takes no more requests, answers the produces in flight, and empties the journals.

@@ -22,8 +22,9 @@ use crate::connection::inbox::Inboxes;
 use crate::control::Control;
 use crate::groups::{self, Groups};
 use crate::host::DataDir;
-use crate::limits::{CHECKPOINT_READ_BYTES, RECOMPRESSED_BYTES};
+use crate::limits::{CHECKPOINT_READ_BYTES, LOGIN_FRAME_BYTES, RECOMPRESSED_BYTES};
 use crate::replication::{self, Links};
+use crate::security::{Buckets, PeerTls, Workers};
 use crate::settings::Settings;
 
 pub struct Shard {
@@ -34,11 +35,14 @@ pub struct Shard {
     pub links: Links,
     pub groups: Groups,
     pub mailboxes: Mailboxes,
+    pub workers: Arc<Workers>,
+    pub buckets: Arc<Buckets>,
     routes: RefCell<Rc<Routes>>,
     pub inboxes: Inboxes,
     pub requests: Budget,
     /// Apart from the others, so that a slow sender of a huge frame delays only its like.
     pub large_requests: Budget,
+    pub logins: Budget,
     /// Batches in their topic's codec, on their way to the log. They can outgrow their requests.
     pub recompressed: Budget,
     /// Produces and offset commits that wait for their answers.
@@ -64,6 +68,9 @@ pub(super) struct Launch {
     pub data_dir: Arc<DataDir>,
     pub control: Control,
     pub mailboxes: Mailboxes,
+    pub workers: Arc<Workers>,
+    pub buckets: Arc<Buckets>,
+    pub peer_tls: Option<Arc<PeerTls>>,
     pub routes: Arc<Routes>,
     pub replayed: Barrier,
 }
@@ -104,15 +111,18 @@ impl Shard {
         let shard = Rc::new_cyclic(|shard| Shard {
             id,
             replicas: replication::start(shard, &store, &launch.control, &settings, plan),
-            links: Links::new(plan.peer_bytes),
+            links: Links::new(plan.peer_bytes, launch.peer_tls.clone()),
             context: Context::new(settings, launch.control.clone(), image),
             store,
             groups: Groups::default(),
             mailboxes: launch.mailboxes.clone(),
+            workers: launch.workers.clone(),
+            buckets: launch.buckets.clone(),
             routes: RefCell::new(Rc::new(Routes::clone(&launch.routes))),
             inboxes: Inboxes::default(),
             requests: Budget::new(plan.request_bytes),
             large_requests: Budget::new(plan.large_request_bytes),
+            logins: Budget::new(LOGIN_FRAME_BYTES),
             recompressed: Budget::new(RECOMPRESSED_BYTES),
             in_flight: Gauge::new(plan.in_flight_bytes),
             reads: ReadTurns::new(plan.store.read_cache_bytes),

@@ -12,6 +12,16 @@ pub struct Address {
 }
 
 impl Address {
+    /// A node's listeners as the metadata has them: `NAME://HOST:PORT,...`.
+    pub fn list<'a>(named: impl Iterator<Item = (&'a str, &'a Address)>) -> String {
+        Vec::from_iter(named.map(|(name, address)| format!("{name}://{address}"))).join(",")
+    }
+
+    /// That of one listener in such a list.
+    pub fn find(list: &str, name: &str) -> Option<Address> {
+        list.split(',').find_map(|it| it.strip_prefix(name)?.strip_prefix("://")?.parse().ok())
+    }
+
     pub fn is_wildcard(&self) -> bool {
         self.host.is_empty() || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Settings;
 use super::kind::Kind;
 use super::setting::{Name, Setting};
-use super::table::TABLE;
+use super::table;
 use super::topic::{ValueSource, topic_rows};
 
 /// The settings that Kafka keeps for each group. Here every group has the node's, `group.NAME`.
@@ -37,6 +37,7 @@ pub enum ValueType {
     Long = 5,
     Double = 6,
     List = 7,
+    Password = 9,
 }
 
 impl Settings {
@@ -72,11 +73,11 @@ impl Settings {
             }
             description
         };
-        TABLE.iter().flat_map(move |row| row.node_names().map(move |name| describe(row, name)))
+        table::rows().flat_map(move |row| row.node_names().map(move |name| describe(row, name)))
     }
 
     pub fn group_descriptions(&self) -> impl Iterator<Item = Description<'_>> {
-        TABLE.iter().filter_map(|setting| {
+        table::rows().filter_map(|setting| {
             let name = setting.name.strip_prefix("group.")?;
             GROUP_SETTINGS.contains(&name).then(|| self.description(setting, name))
         })
@@ -98,6 +99,8 @@ impl Settings {
             synonyms.push(Synonym { name: only.text, value: setting.default, source });
         }
         let (value, value_type) = (Some(self.values.text(setting.name)), value_type(setting.kind));
+        let value = value.filter(|_| value_type != ValueType::Password);
+        synonyms.retain(|_| value.is_some());
         Description { name, value, source, value_type, help: setting.help, synonyms }
     }
 }
@@ -109,7 +112,8 @@ fn value_type(kind: Kind) -> ValueType {
         Kind::Int(..) | Kind::IntOrMinusOne(..) => ValueType::Int,
         Kind::Ratio => ValueType::Double,
         Kind::ListOf(_) | Kind::Replicas => ValueType::List,
-        Kind::OneOf(_) | Kind::Text(_) => ValueType::String,
+        Kind::OneOf(_) | Kind::AnyCase(_) | Kind::Text(_) => ValueType::String,
+        Kind::Secret => ValueType::Password,
     }
 }
 

@@ -1,6 +1,15 @@
 //! Kafka's broker settings that are not in the table: those that are harmless to pass over, and
 //! those that an operator relies on for safety. A name that ends in '.' stands for a family.
 
+use corelog_client::internals::properties::jaas_options;
+
+const DEFAULT_PRINCIPAL_BUILDER: &str =
+    "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder";
+const JAAS: &str = "sasl.jaas.config";
+const HANDLER: &str = "sasl.server.callback.handler.class";
+/// Kafka's check of a token against a key set, which is what this node does.
+const TOKEN_VALIDATOR: &str = ".OAuthBearerValidatorCallbackHandler";
+
 /// Settings that stop the start, because running without them is not what the operator asked for.
 pub struct Unsupported {
     /// What is not implemented.
@@ -11,26 +20,15 @@ pub struct Unsupported {
 
 pub static UNSUPPORTED: &[Unsupported] = &[
     Unsupported {
-        feature: "encryption and authentication",
+        feature: "a way to encrypt or authenticate",
         names: &[
             ("ssl.", None),
             ("sasl.", None),
-            ("listener.name.", None),
-            ("delegation.token.", None),
-            ("security.inter.broker.protocol", Some("PLAINTEXT")),
+            ("delegation.token.secret.key", None),
             ("security.protocol", Some("PLAINTEXT")),
-            ("security.providers", None),
-            ("principal.builder.class", None),
         ],
     },
-    Unsupported {
-        feature: "authorization",
-        names: &[
-            ("authorizer.class.name", None),
-            ("allow.everyone.if.no.acl.found", Some("true")),
-            ("super.users", None),
-        ],
-    },
+    Unsupported { feature: "a listener's own value", names: &[("listener.name.", None)] },
     Unsupported {
         feature: "Java plug-ins",
         names: &[
@@ -38,15 +36,13 @@ pub static UNSUPPORTED: &[Unsupported] = &[
             ("create.topic.policy.class.name", None),
             ("client.quota.callback.class", None),
             ("config.providers", None),
+            ("security.providers", None),
+            ("principal.builder.class", Some(DEFAULT_PRINCIPAL_BUILDER)),
         ],
     },
     Unsupported {
-        feature: "connection limits by address or by rate",
-        names: &[
-            ("max.connections.per.ip", Some("2147483647")),
-            ("max.connections.per.ip.overrides", None),
-            ("max.connection.creation.rate", Some("2147483647")),
-        ],
+        feature: "a limit on the rate of new connections",
+        names: &[("max.connection.creation.rate", Some("2147483647"))],
     },
     Unsupported {
         feature: "more than one directory",
@@ -67,8 +63,6 @@ pub static IGNORED: &[&str] = &[
     "background.threads",
     "broker.heartbeat.interval.ms",
     "broker.id.generation.enable",
-    "connection.failed.authentication.delay.ms",
-    "connections.max.reauth.ms",
     "controlled.shutdown.",
     "controller.quorum.append.linger.ms",
     "controller.quorum.auto.join.enable",
@@ -78,6 +72,7 @@ pub static IGNORED: &[&str] = &[
     "controller.quorum.retry.backoff.ms",
     "controller.quota.",
     "controller.socket.timeout.ms",
+    "delegation.token.",
     "delete.records.purgatory.purge.interval.requests",
     "early.start.listeners",
     "errors.deadletterqueue.",
@@ -94,7 +89,6 @@ pub static IGNORED: &[&str] = &[
     "group.share.",
     "group.streams.",
     "initial.broker.registration.timeout.ms",
-    "inter.broker.listener.name",
     "inter.broker.protocol.version",
     "kafka.metrics.",
     "leader.imbalance.",
@@ -122,17 +116,31 @@ pub static IGNORED: &[&str] = &[
     "offsets.topic.compression.codec",
     "producer.purgatory.purge.interval.requests",
     "queued.max.",
-    "quota.window.",
     "remote.",
     "replica.",
     "replication.quota.",
     "request.timeout.ms",
     "reserved.broker.max.id",
+    JAAS,
+    "sasl.login.",
+    "sasl.mechanism.",
+    "sasl.oauthbearer.client.credentials.",
+    "sasl.oauthbearer.jwks.endpoint.retry.",
+    "sasl.oauthbearer.scope",
+    "sasl.oauthbearer.scope.claim.name",
+    "sasl.oauthbearer.token.endpoint.url",
+    HANDLER,
     "share.",
     "socket.connection.setup.",
     "socket.listen.backlog.size",
     "socket.receive.buffer.bytes",
     "socket.send.buffer.bytes",
+    "ssl.allow.dn.changes",
+    "ssl.allow.san.changes",
+    "ssl.keymanager.algorithm",
+    "ssl.protocol",
+    "ssl.secure.random.implementation",
+    "ssl.trustmanager.algorithm",
     "telemetry.max.bytes",
     "transaction.",
     "transactional.id.expiration.ms",
@@ -146,8 +154,22 @@ pub fn is_ignored(name: &str) -> bool {
 /// The unimplemented feature that this name and value ask for.
 pub fn unsupported_feature(name: &str, value: &str) -> Option<&'static str> {
     let value = value.trim();
+    let is_checked_here =
+        |option: &String| !option.starts_with("user_") && !option.starts_with("unsecuredV");
+    match name {
+        JAAS if !jaas_options(value).keys().all(is_checked_here) => {
+            return Some("users or rules for tokens in a JAAS entry");
+        }
+        HANDLER if !value.is_empty() && !value.ends_with(TOKEN_VALIDATOR) => {
+            return Some("Java plug-ins");
+        }
+        _ => {}
+    }
     let asks = |&(pattern, off): &(&str, Option<&str>)| {
-        covers(pattern, name) && !off.is_some_and(|off| off.eq_ignore_ascii_case(value))
+        let is_excepted = |ignored: &&str| ignored.len() > pattern.len() && covers(ignored, name);
+        covers(pattern, name)
+            && !IGNORED.iter().any(is_excepted)
+            && !off.is_some_and(|off| off.eq_ignore_ascii_case(value))
     };
     let group = UNSUPPORTED.iter().find(|group| group.names.iter().any(asks))?;
     (!value.is_empty()).then_some(group.feature)

@@ -14,17 +14,21 @@ pub enum Kind {
     IntOrMinusOne(i64, i64),
     Ratio,
     OneOf(&'static [&'static str]),
+    /// As `OneOf`, in any letter case.
+    AnyCase(&'static [&'static str]),
     ListOf(&'static [&'static str]),
     /// `*`, or a list of `PARTITION:NODE`.
     Replicas,
     /// Text of the form described, which the code that uses it takes apart.
     Text(&'static str),
+    /// Any text. It is never refused, so no message repeats it.
+    Secret,
 }
 
 impl Kind {
     /// Returns the value in its one stored spelling, or says what it should have been.
     pub fn check(self, value: &str) -> Result<String, String> {
-        if value.len() > MAX_SETTING_VALUE_BYTES {
+        if value.len() > MAX_SETTING_VALUE_BYTES && !matches!(self, Kind::Secret) {
             return Err(format!("it must be at most {MAX_SETTING_VALUE_BYTES} bytes long"));
         }
         let value = value.trim();
@@ -43,6 +47,9 @@ impl Kind {
                 valid.then(|| value.to_owned())
             }
             Kind::OneOf(choices) => choices.contains(&value).then(|| value.to_owned()),
+            Kind::AnyCase(choices) => {
+                choices.iter().find(|it| it.eq_ignore_ascii_case(value)).map(|&it| it.to_owned())
+            }
             Kind::ListOf(choices) => items(value).all(|item| choices.contains(&item)).then(joined),
             Kind::Replicas => (value == "*" || items(value).all(is_replica)).then(joined),
             Kind::Text(_) if value.starts_with(['"', '\'']) => {
@@ -54,7 +61,7 @@ impl Kind {
             Kind::Text(_) if value.contains(char::REPLACEMENT_CHARACTER) => {
                 return Err("it is not valid UTF-8, so save the file in that encoding".to_owned());
             }
-            Kind::Text(_) => Some(value.to_owned()),
+            Kind::Text(_) | Kind::Secret => Some(value.to_owned()),
         };
         checked.ok_or_else(|| format!("it must be {self}"))
     }
@@ -69,10 +76,16 @@ impl fmt::Display for Kind {
             Kind::Int(min, max) => write!(f, "a whole number from {min} to {max}"),
             Kind::IntOrMinusOne(min, max) => write!(f, "-1, or {}", Kind::Int(min, max)),
             Kind::Ratio => write!(f, "a number from 0 to 1"),
-            Kind::OneOf(choices) => write!(f, "one of {}", choices.join(", ")),
+            Kind::OneOf(["", choices @ ..]) | Kind::AnyCase(["", choices @ ..]) => {
+                write!(f, "empty, or {}", choices.join(" or "))
+            }
+            Kind::OneOf(choices) | Kind::AnyCase(choices) => {
+                write!(f, "one of {}", choices.join(", "))
+            }
             Kind::ListOf(choices) => write!(f, "a list drawn from {}", choices.join(", ")),
             Kind::Replicas => write!(f, "`*`, or a list of PARTITION:NODE"),
             Kind::Text(form) => f.write_str(form),
+            Kind::Secret => write!(f, "a secret"),
         }
     }
 }

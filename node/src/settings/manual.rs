@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use super::foreign::{IGNORED, UNSUPPORTED};
+use super::security_table::{FOR_LISTENERS, FOR_THE_NODE};
 use super::setting::{Effect, Scope, Setting};
 use super::table::TABLE;
 
@@ -22,7 +23,8 @@ file is in Java's properties format, in UTF-8, so a single Kafka node's `server.
 | An invalid value | Stops, and names the setting, where it was given and what it must be. |
 | A safety setting that is [not implemented](#settings-that-stop-the-start) | Stops, and names it. |
 | A Kafka setting with [no effect here](#kafka-settings-with-no-effect) | Starts, and names it once in the log. |
-| An unknown name | Starts, and logs it with the nearest known name. A topic with one is refused. |
+| A misspelt name of a security setting | Stops, and names the nearest. |
+| Another unknown name | Starts, and logs it with the nearest known name. A topic with one is refused. |
 
 | a default that differs from Kafka's | here |
 |---|---|
@@ -30,6 +32,8 @@ file is in Java's properties format, in UTF-8, so a single Kafka node's `server.
 | `default.replication.factor`, `min.insync.replicas` | 3 and 2, on a cluster of three nodes or more |
 | `broker.session.timeout.ms` | 700 |
 | `replica.selector.class` | Consumers that name a rack read from it |
+| `sasl.enabled.mechanisms` | Both SCRAMs. There is no GSSAPI. |
+| `sasl.server.max.receive.size` | 64 KiB |
 | `listeners`, `log.dirs` | 127.0.0.1:9092, `./corelog-data` |
 ";
 
@@ -50,13 +54,21 @@ const TOPIC_SECTIONS: [(Effect, &str, &str); 3] = [
 
 fn page() -> String {
     let mut page = format!("{INTRODUCTION}\n## Node settings\n\n");
-    page += &rows("older name", |setting| setting.scope == Scope::Node);
+    page += &rows("older name", TABLE.iter().filter(|setting| setting.scope == Scope::Node));
+    page += "\n## Listeners' security\n\n[Security](security.md) shows their use. One listener gets \
+             its own as `listener.name.NAME.SETTING`, and the\npeer port as \
+             `listener.name.peer.SETTING`.\n\n";
+    page += &rows("older name", FOR_LISTENERS.iter());
+    page += "\n## Rights and limits on clients\n\n";
+    page += &rows("older name", FOR_THE_NODE.iter());
     for (effect, title, text) in TOPIC_SECTIONS {
         page += &format!("\n## {title}\n\n{text}\n\n");
-        page += &rows("for the node", |row| row.scope == Scope::Topic && row.effect == effect);
+        let chosen = TABLE.iter().filter(|row| row.scope == Scope::Topic && row.effect == effect);
+        page += &rows("for the node", chosen);
     }
     page += "\n## Settings that stop the start\n\n\
-             An empty value is accepted, as is the value in brackets.\n\n\
+             An empty value is accepted, as is the value in brackets. A family leaves out the \
+             names that this page\nlists elsewhere.\n\n\
              | not implemented | settings |\n|---|---|\n";
     for group in UNSUPPORTED {
         let names = group.names.iter().map(|(name, off)| match off {
@@ -69,11 +81,11 @@ fn page() -> String {
     page + &format!("\n## Kafka settings with no effect\n\n{ignored}\n")
 }
 
-fn rows(synonyms_heading: &str, include: impl Fn(&Setting) -> bool) -> String {
+fn rows(synonyms_heading: &str, settings: impl Iterator<Item = &'static Setting>) -> String {
     let mut rows = format!(
         "| name | {synonyms_heading} | default | values | notes |\n|---|---|---|---|---|\n"
     );
-    for Setting { name, synonyms, default, kind, help, .. } in TABLE.iter().filter(|s| include(s)) {
+    for Setting { name, synonyms, default, kind, help, .. } in settings {
         let synonyms = list(synonyms.iter().map(|name| code(name.text)));
         rows += &format!("| `{name}` | {synonyms} | {} | {kind} | {help} |\n", code(default));
     }

@@ -10,9 +10,12 @@ mod edit;
 mod foreign;
 mod groups;
 mod kind;
+mod listeners;
 #[cfg(test)]
 mod manual;
 mod network;
+mod security;
+mod security_table;
 mod setting;
 mod sources;
 mod table;
@@ -30,7 +33,9 @@ use corelog_wire::NodeId;
 pub use address::Address;
 pub use describe::{Description, Synonym, ValueType};
 pub use edit::{Edit, Operation, Others, TopicEdits};
+pub use listeners::Listener;
 pub use network::Peers;
+pub use security::{AccessSettings, ClientAuth, SaslSettings, TlsSettings, TokenSettings};
 pub use sources::{Given, Origin, read_file};
 pub use topic::{TopicSettings, ValueSource, check_topic_settings, warn_about_topics};
 
@@ -47,8 +52,9 @@ const EARLY_ACKNOWLEDGEMENT: &str = "records may be acknowledged before they are
 pub struct Settings {
     pub node_id: NodeId,
     pub data_dir: PathBuf,
-    pub listen: Address,
-    pub advertise: Option<Address>,
+    /// Those for clients. There is at least one.
+    pub listeners: Vec<Listener>,
+    pub access: AccessSettings,
     /// `None` on a lone node that opens no port for others.
     pub peers: Option<Peers>,
     pub session_timeout: Duration,
@@ -101,6 +107,8 @@ pub enum SettingsError {
          remove the setting to run without it"
     )]
     Unsupported { name: String, origin: String, feature: &'static str },
+    #[error("{name} ({origin}) would have no effect: {problem}")]
+    Misnamed { name: String, origin: String, problem: String },
 }
 
 impl Settings {
@@ -108,7 +116,7 @@ impl Settings {
     pub fn new(given: Vec<Given>) -> Result<Settings, SettingsError> {
         let mut warnings = Vec::new();
         let values = Values::settle(given, &mut warnings)?;
-        let Network { listen, advertise, peers } = Network::read(&values, &mut warnings)?;
+        let Network { listeners, peers } = Network::read(&values, &mut warnings)?;
         let admin = values.parse("admin.listen", str::parse)?;
         let unless_minus_one = |name| u64::try_from(values.get::<i64>(name)).ok();
         let pause =
@@ -116,8 +124,8 @@ impl Settings {
         let mut settings = Settings {
             node_id: NodeId(values.get("node.id")),
             data_dir: values.parse("log.dirs", parse_directory)?,
-            listen,
-            advertise,
+            listeners,
+            access: AccessSettings::read(&values, &mut warnings)?,
             peers,
             session_timeout: Duration::from_millis(values.get("broker.session.timeout.ms")),
             replica_max_lag: Duration::from_millis(values.get("replica.lag.time.max.ms")),

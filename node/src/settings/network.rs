@@ -1,5 +1,5 @@
-//! Reads Kafka's listener and quorum settings as those of a node with one plaintext listener for
-//! clients and at most one for other nodes, and refuses any that describe something else.
+//! Reads Kafka's listener and quorum settings as those of a node with at most one port for other
+//! nodes, and refuses any that describe something else.
 
 use std::collections::BTreeMap;
 
@@ -7,12 +7,16 @@ use corelog_coordination::limits::MAX_VOTERS;
 use corelog_wire::NodeId;
 
 use super::kind::items;
+use super::listeners::{Listener, Listeners, Protocol};
+use super::security::{ClientAuth, TlsSettings};
 use super::values::Values;
 use super::{Address, SettingsError};
 
+/// The peer port's name in `listener.name.NAME.SETTING`.
+const PEER_LISTENER: &str = "PEER";
+
 pub struct Network {
-    pub listen: Address,
-    pub advertise: Option<Address>,
+    pub listeners: Vec<Listener>,
     pub peers: Option<Peers>,
 }
 
@@ -22,102 +26,69 @@ pub struct Peers {
     pub listen: Address,
     /// Empty stands for this node alone.
     pub voters: BTreeMap<NodeId, Address>,
-}
-
-struct Listener {
-    name: String,
-    address: Address,
-}
-
-/// The listeners of one setting, by whom they are for.
-struct Listeners {
-    clients: Vec<Listener>,
-    controllers: Vec<Listener>,
+    pub tls: Option<TlsSettings>,
 }
 
 impl Network {
     pub fn read(values: &Values, warnings: &mut Vec<String>) -> Result<Network, SettingsError> {
-        let protocols = values.parse("listener.security.protocol.map", parse_protocols)?;
-        let controller_names = values.text("controller.listener.names");
-        let listeners = |text: &str| parse_listeners(text, controller_names, &protocols);
-
-        let (listen, mut own) = values.parse("listeners", |text| {
-            let Listeners { clients, controllers } = listeners(text)?;
-            let listen = at_most_one(clients)?.ok_or("it must name a listener for clients")?;
-            Ok((listen, Vec::from_iter(controllers.into_iter().map(|l| l.address))))
+        let all = Listeners::read(values, warnings)?;
+        values.check_listeners(|name| {
+            let clients = all.clients.iter().map(|listener| &listener.name);
+            name == PEER_LISTENER || clients.chain(&all.controller_names).any(|it| it == name)
         })?;
-        let peers = read_peers(values, own.first())?;
-        for address in own.iter().filter(|own| peers.as_ref().is_none_or(|it| it.listen != **own)) {
+        let mut peers = read_peers(values, all.controllers.first())?;
+        let is_unused = |own: &&Address| peers.as_ref().is_none_or(|it| it.listen != **own);
+        for address in all.controllers.iter().filter(is_unused) {
             warnings.push(format!(
                 "{address} is not opened: other nodes connect to peer.listen, or with \
                  controller.quorum.voters to the first controller listener"
             ));
         }
-
-        let advertise = values.parse("advertised.listeners", |text| {
-            let Listeners { clients, controllers } = listeners(text)?;
-            own.extend(controllers.into_iter().map(|listener| listener.address));
-            match at_most_one(clients)? {
-                Some(address) if address.is_wildcard() && !address.host.is_empty() => {
-                    Err(format!("clients cannot connect to {address}, so name this machine"))
-                }
-                address => Ok(address),
-            }
-        })?;
+        let own = [&all.controllers[..], &all.advertised_controllers].concat();
         let voters = peers.as_ref().map(|peers| &peers.voters);
         check_quorum(values, &own, voters.filter(|voters| !voters.is_empty()))?;
-        Ok(Network { listen, advertise, peers })
-    }
-}
-
-fn parse_protocols(text: &str) -> Result<Vec<(String, String)>, String> {
-    let pair = |item: &str| match item.split_once(':') {
-        Some((name, protocol)) => Ok((name.trim().to_uppercase(), protocol.trim().to_uppercase())),
-        None => Err(format!("{item:?} is not NAME:PROTOCOL")),
-    };
-    items(text).map(pair).collect()
-}
-
-fn parse_listeners(
-    text: &str,
-    controller_names: &str,
-    protocols: &[(String, String)],
-) -> Result<Listeners, String> {
-    let mut listeners = Listeners { clients: Vec::new(), controllers: Vec::new() };
-    for item in items(text) {
-        let (name, address) =
-            item.split_once("://").ok_or_else(|| format!("{item:?} is not NAME://HOST:PORT"))?;
-        let listener = Listener { name: name.to_uppercase(), address: address.parse()? };
-        if items(controller_names).any(|controller| controller.eq_ignore_ascii_case(name)) {
-            listeners.controllers.push(listener);
-            continue;
+        if let Some(peers) = &mut peers {
+            peers.tls = read_peer_tls(values, &all, &peers.listen)?;
         }
-        let mapped = protocols.iter().rfind(|(name, _)| *name == listener.name);
-        match mapped.map_or(&listener.name, |(_, protocol)| protocol).as_str() {
-            "PLAINTEXT" => listeners.clients.push(listener),
-            protocol @ ("SSL" | "SASL_SSL" | "SASL_PLAINTEXT") => {
-                return Err(format!(
-                    "corelog does not implement {protocol} yet; \
-                     use a PLAINTEXT listener only on a network that you trust"
-                ));
-            }
-            _ => {
-                return Err(format!(
-                    "listener {name} has no known protocol; add it to \
-                     listener.security.protocol.map or to controller.listener.names"
-                ));
-            }
-        }
+        Ok(Network { listeners: all.clients, peers })
     }
-    Ok(listeners)
 }
 
-fn at_most_one(mut clients: Vec<Listener>) -> Result<Option<Address>, String> {
-    if clients.len() > 1 {
-        let names = Vec::from_iter(clients.into_iter().map(|listener| listener.name)).join(", ");
-        return Err(format!("corelog has one listener for clients, so keep one of {names}"));
+/// The peer port has TLS if any of the settings by which Kafka's nodes meet has it. It takes
+/// the first such listener's own settings.
+fn read_peer_tls(
+    values: &Values,
+    all: &Listeners,
+    listen: &Address,
+) -> Result<Option<TlsSettings>, SettingsError> {
+    let controller = all.controller_names.first();
+    let mut ways =
+        Vec::from_iter(controller.and_then(|name| Some((name.clone(), all.protocol_of(name)?))));
+    ways.extend(values.parse("inter.broker.listener.name", |name| {
+        let name = name.to_uppercase();
+        match all.protocol_of(&name) {
+            None if !name.is_empty() => Err("no listener has that name".to_owned()),
+            protocol => Ok(protocol.map(|protocol| (name, protocol))),
+        }
+    })?);
+    ways.push((PEER_LISTENER.to_owned(), values.get::<Protocol>("peer.security.protocol")));
+    if let Some((name, _)) = ways.iter().find(|(_, protocol)| protocol.has_tls) {
+        let own = values.for_listener(name).for_listener(PEER_LISTENER);
+        let tls = TlsSettings::read(&own, false)?;
+        return Ok(Some(TlsSettings { client_auth: ClientAuth::Required, ..tls }));
     }
-    Ok(clients.pop().map(|listener| listener.address))
+    let is_guarded = ways.iter().any(|(_, protocol)| protocol.has_sasl)
+        || all.clients.iter().any(Listener::authenticates)
+        || !values.text("authorizer.class.name").is_empty();
+    values.parse("peer.allow.unauthenticated", |is_meant| {
+        if is_guarded && !listen.is_loopback() && is_meant != "true" {
+            return Err(format!(
+                "clients must authenticate, but whoever reaches the peer port {listen} could read \
+                 and change everything; set peer.security.protocol=SSL, or set this to true"
+            ));
+        }
+        Ok(None)
+    })
 }
 
 fn read_peers(
@@ -131,13 +102,13 @@ fn read_peers(
     values.parse("controller.quorum.voters", |text| {
         let voters = parse_voters(text)?;
         if voters.is_empty() {
-            return Ok(chosen.map(|listen| Peers { listen, voters }));
+            return Ok(chosen.map(|listen| Peers { listen, voters, tls: None }));
         }
         let listen = chosen.as_ref().or(controller_listener).or(voters.get(&node_id)).cloned();
         let listen = listen.ok_or_else(|| {
             format!("node {node_id} is not among them, so give it an address with --peer-listen")
         })?;
-        Ok(Some(Peers { listen, voters }))
+        Ok(Some(Peers { listen, voters, tls: None }))
     })
 }
 

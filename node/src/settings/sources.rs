@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use java_properties::{LineContent, PropertiesIter};
+use corelog_client::internals::properties::{self, Property};
 
 use super::SettingsError;
 use crate::limits::MAX_CONFIG_FILE_BYTES;
@@ -56,19 +56,10 @@ pub fn read_file(path: &Path) -> Result<Vec<Given>, SettingsError> {
     if bytes.len() > MAX_CONFIG_FILE_BYTES {
         return Err(unreadable(format!("it is larger than {MAX_CONFIG_FILE_BYTES} bytes")));
     }
-    let mut given = Vec::new();
-    for line in PropertiesIter::new_with_encoding(&bytes[..], encoding_rs::UTF_8) {
-        let line = line.map_err(|error| unreadable(error.to_string()))?;
-        let number = line.line_number();
-        if let LineContent::KVPair(name, value) = line.consume_content() {
-            // Passing over a line such as this could pass over a setting that it hides.
-            if let Some(odd) = name.chars().find(|c| !c.is_ascii_graphic()) {
-                let code = u32::from(odd);
-                return Err(unreadable(format!("the name on line {number} holds U+{code:04X}")));
-            }
-            let origin = Origin::File { path: path.to_owned(), line: number };
-            given.push(Given { name, value, origin });
-        }
-    }
-    Ok(given)
+    let given = |Property { name, value, line }| Given {
+        name,
+        value,
+        origin: Origin::File { path: path.to_owned(), line },
+    };
+    Ok(properties::parse(&bytes).map_err(unreadable)?.into_iter().map(given).collect())
 }

@@ -14,6 +14,10 @@ const MINUTE_MS: i64 = 60_000;
 const HOUR_MS: i64 = 60 * MINUTE_MS;
 const RACK_AWARE: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
+pub fn rows() -> impl Iterator<Item = &'static Setting> {
+    TABLE.iter().chain(super::security_table::rows())
+}
+
 pub static TABLE: &[Setting] = &[
     node(
         "node.id",
@@ -33,21 +37,21 @@ pub static TABLE: &[Setting] = &[
         "listeners",
         Text("a list of NAME://HOST:PORT"),
         "PLAINTEXT://127.0.0.1:9092",
-        "Where clients connect: one plaintext listener, besides those for controllers. An empty \
-         host is every IPv4 address, and port 0 is any free port. Flag: `--listen`.",
+        "Where clients connect. NAME is PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL, or is mapped to \
+         one. An empty host is every IPv4 address, and port 0 is any free port. Flag: `--listen`.",
     ),
     node(
         "advertised.listeners",
         Text("a list of NAME://HOST:PORT"),
         "",
-        "The address that clients are told. By default it is the bound address, or the host \
-         name if that is a wildcard. Flag: `--advertise`.",
+        "The address that each listener's clients are told. By default it is the bound address, or \
+         the host name if that is a wildcard. Flag: `--advertise`.",
     ),
     node(
         "listener.security.protocol.map",
         Text("a list of NAME:PROTOCOL"),
         "",
-        "The protocol of each named listener. The clients' listener must be PLAINTEXT.",
+        "The protocol of each listener that is not named after one.",
     ),
     node(
         "controller.listener.names",

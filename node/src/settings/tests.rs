@@ -1,7 +1,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use super::table::TABLE;
 use super::topic::ValueSource;
 use super::*;
 
@@ -48,14 +47,14 @@ fn refusal(contents: &str) -> String {
 #[test]
 fn every_default_is_valid_and_every_name_is_unique() {
     let mut names = BTreeSet::new();
-    for setting in TABLE {
+    for setting in table::rows() {
         assert_eq!(setting.check(setting.default).as_deref(), Ok(setting.default));
         assert!(setting.node_names().all(|name| names.insert(name.text)), "{}", setting.name);
     }
     let settings = Settings::new(Vec::new()).unwrap();
     assert_eq!(settings.warnings, [""; 0]);
     assert_eq!(settings.topic(&BTreeMap::new()).flush_messages, 1);
-    assert_eq!(settings.listen.to_string(), "127.0.0.1:9092");
+    assert_eq!(settings.listeners[0].address.to_string(), "127.0.0.1:9092");
 }
 
 #[test]
@@ -72,8 +71,8 @@ fn group_settings_default_as_the_coordinator_does_and_must_agree() {
 #[test]
 fn kafkas_sample_loads_and_what_it_cannot_do_is_named_once() {
     let settings = Settings::new(file(KAFKA_SAMPLE).unwrap()).unwrap();
-    assert_eq!(settings.listen, Address { host: String::new(), port: 9092 });
-    assert_eq!(settings.advertise.unwrap().to_string(), "localhost:9092");
+    assert_eq!(settings.listeners[0].address, Address { host: String::new(), port: 9092 });
+    assert_eq!(settings.listeners[0].advertise.as_ref().unwrap().to_string(), "localhost:9092");
     let log = settings.warnings.join("\n");
     for name in ["num.io.threads", ":9093"] {
         assert_eq!(log.matches(name).count(), 1, "{name} in {log}");
@@ -144,13 +143,23 @@ fn a_bad_value_is_reported_with_its_line_and_cause() {
 #[test]
 fn a_safety_setting_that_would_not_work_stops_the_start() {
     for (contents, cause) in [
-        ("listeners=SSL://:9093", "SSL"),
-        ("listeners=PLAINTEXT://:9092,sasl_ssl://:9093", "SASL_SSL"),
-        ("listener.security.protocol.map=PLAINTEXT:SSL", "SSL"),
-        ("authorizer.class.name=Standard", "authorization"),
-        ("authoriser.class.name=Standard", "authorization"),
-        ("ssl.key.password=secret", "encryption"),
-        ("max.connections.per.ip=10", "connection limits"),
+        ("listeners=SASL_SSL://:9093\nsasl.enabled.mechanisms=GSSAPI", "one of SCRAM-SHA-256"),
+        ("listeners=SASL_SSL://:9093\nsasl.enabled.mechanisms=OAUTHBEARER", "OAUTHBEARER needs"),
+        ("listeners=SSL://:9093\nssl.enabled.protocols=TLSv1.1", "TLSv1.2"),
+        ("authorizer.class.name=Mine", "StandardAuthorizer"),
+        ("authoriser.class.name=Standard", "the nearest is authorizer.class.name"),
+        ("SSL.Key.Password=secret", "write it as ssl.key.password"),
+        ("ssl.key.pasword=secret", "the nearest is ssl.key.password"),
+        ("ssl.engine.factory.class=Mine", "encrypt or authenticate"),
+        ("listener.name.outside.ssl.key.password=secret", "no listener has that name"),
+        ("listener.name.plaintext.max.connections=5", "a listener's own value"),
+        ("listener.name.plaintext.plain.sasl.jaas.config=M required user_a=\"secret\";", "JAAS"),
+        ("listener.name.plaintext.plain.sasl.server.callback.handler.class=Mine", "plug-ins"),
+        ("super.users=User:a,User:b", "semicolons"),
+        ("sasl.bootstrap.user=ada", "go together"),
+        ("listeners=SASL_PLAINTEXT://:9092\npeer.listen=:9093", "peer.security.protocol=SSL"),
+        ("security.inter.broker.protocol=SASL_PLAINTEXT\npeer.listen=:9093", "whoever reaches"),
+        ("max.connection.creation.rate=10", "rate of new connections"),
         ("log.dirs=/a,/b", "one directory"),
         ("process.roles=broker", "name other voters"),
         ("process.roles=controller", "add broker"),
@@ -164,9 +173,49 @@ fn a_safety_setting_that_would_not_work_stops_the_start() {
 }
 
 #[test]
+fn a_secured_kafkas_file_loads_and_each_listener_has_its_own_settings() {
+    let contents = "\
+listeners=Inside://:9092,OUTSIDE://[::]:9094,CONTROLLER://:9093
+controller.listener.names=CONTROLLER
+controller.quorum.voters=1@a:9093
+listener.security.protocol.map=INSIDE:SSL,OUTSIDE:SASL_SSL,CONTROLLER:SSL
+inter.broker.listener.name=INSIDE
+security.inter.broker.protocol=SSL
+ssl.keystore.location=/all.p12
+ssl.keystore.type=pkcs12
+ssl.keystore.password=secret
+ssl.client.auth=Required
+ssl.protocol=TLSv1.3
+sasl.mechanism.inter.broker.protocol=SCRAM-SHA-512
+listener.name.outside.ssl.keystore.location=/outside.p12
+listener.name.controller.ssl.keystore.location=/peer.p12
+listener.name.outside.scram-sha-512.sasl.jaas.config=Scram required username=a password=secret;
+listener.name.outside.scram-sha-512.connections.max.reauth.ms=5000
+";
+    let settings = Settings::new(file(contents).unwrap()).unwrap();
+    let [inside, outside] = &settings.listeners[..] else { panic!("{:?}", settings.listeners) };
+    let all = [&inside.tls, &outside.tls, &settings.peers.as_ref().unwrap().tls];
+    let all = all.map(|tls| tls.as_ref().unwrap());
+    assert_eq!(
+        all.map(|tls| (tls.stores.get("ssl.keystore.location").unwrap(), tls.client_auth)),
+        [
+            ("/all.p12", ClientAuth::Required),
+            ("/outside.p12", ClientAuth::None),
+            ("/peer.p12", ClientAuth::Required)
+        ]
+    );
+    assert_eq!(outside.sasl.as_ref().unwrap().max_session, Some(Duration::from_secs(5)));
+    let values = settings.node_descriptions().map(|it| format!("{:?} {:?}", it.value, it.synonyms));
+    let shown = format!("{settings:?} {}", String::from_iter(values));
+    assert!(shown.contains("/all.p12") && !shown.contains("secret"), "{shown}");
+}
+
+#[test]
 fn doubtful_settings_are_warned_about() {
     for (pair, warning) in [
         (("num.partition", "3"), "the nearest is num.partitions"),
+        (("ssl.key.password", "x"), "shows in the process list"),
+        (("super.users", "User:ada"), "until authorizer.class.name is set"),
         (("segment.bytes", "2000000"), "set log.segment.bytes"),
         (("log.flush.interval.messages", "2"), "a crash can lose them"),
     ] {

@@ -1,22 +1,37 @@
 //! Checks what was given against the table, and settles which value each setting has.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::str::FromStr;
 
+use corelog_wire::sasl::Mechanism;
+
+use super::kind::Kind;
+use super::security_table::{self, FOR_LISTENERS};
 use super::setting::{Effect, Name, Scope, Setting, nearest};
 use super::sources::{Given, Origin};
-use super::table::TABLE;
+use super::table::{self, TABLE};
 use super::{SettingsError, foreign};
 
 /// A name this close to a safety setting's is taken for a misspelling of it.
 const MISSPELLING_EDITS: usize = 2;
 
 /// The checked value of every row of the table.
-#[derive(Debug)]
-pub struct Values(BTreeMap<&'static str, Value>);
+#[derive(Clone)]
+pub struct Values {
+    rows: BTreeMap<&'static str, Value>,
+    /// What single listeners have in the place of those, by their names in upper case.
+    by_listener: BTreeMap<String, BTreeMap<&'static str, Value>>,
+}
 
-#[derive(Debug)]
+/// Some values are secrets.
+impl Debug for Values {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Values")
+    }
+}
+
+#[derive(Clone)]
 struct Value {
     text: String,
     /// None for a default.
@@ -30,15 +45,29 @@ impl Values {
     pub fn settle(given: Vec<Given>, warnings: &mut Vec<String>) -> Result<Values, SettingsError> {
         let mut unclaimed = strongest_by_name(given, warnings);
         let mut ignored = Vec::new();
-        let mut values = BTreeMap::new();
-        for setting in TABLE {
+        let mut values = Values { rows: BTreeMap::new(), by_listener: BTreeMap::new() };
+        for setting in table::rows() {
             let value = claim(setting, &mut unclaimed)?;
             if let (Some(given), Effect::Meaningless) = (&value.given, setting.effect) {
                 ignored.push(given.name.clone());
             }
-            values.insert(setting.name, value);
+            warnings.extend(value.given.iter().filter_map(|given| exposure(setting, given)));
+            values.rows.insert(setting.name, value);
         }
         for given in unclaimed.into_values() {
+            refuse_if_misspelt(&given)?;
+            if let Some((listener, name)) = split_listener(&given.name) {
+                if let Some(setting) = FOR_LISTENERS.iter().find(|row| row.name == name) {
+                    warnings.extend(exposure(setting, &given));
+                    values.set_for(listener, setting, given)?;
+                    continue;
+                }
+                refuse_if_unsupported(name, &given)?;
+                if foreign::is_ignored(name) {
+                    ignored.push(given.name);
+                    continue;
+                }
+            }
             refuse_if_unsupported(&given.name, &given)?;
             let turned_off = foreign::unsupported_names().any(|p| foreign::covers(p, &given.name));
             if turned_off || foreign::is_ignored(&given.name) {
@@ -51,20 +80,55 @@ impl Values {
             let names = ignored.join(", ");
             warnings.push(format!("these Kafka settings have no effect in corelog: {names}"));
         }
-        Ok(Values(values))
+        Ok(values)
+    }
+
+    fn set_for(
+        &mut self,
+        listener: String,
+        setting: &Setting,
+        given: Given,
+    ) -> Result<(), SettingsError> {
+        let text = setting.check(&given.value).map_err(|problem| invalid(&given, problem))?;
+        let own = self.by_listener.entry(listener).or_default();
+        if own.get(setting.name).is_some_and(|other| other.text != text) {
+            return Err(unsupported(&given, "different values for one listener's mechanisms"));
+        }
+        own.insert(setting.name, Value { text, given: Some(given), by_name: Vec::new() });
+        Ok(())
+    }
+
+    /// With that listener's own values in the place of the node's.
+    pub fn for_listener(&self, listener: &str) -> Values {
+        let mut values = self.clone();
+        values.rows.extend(self.by_listener.get(listener).cloned().unwrap_or_default());
+        values
+    }
+
+    pub fn is_set_for(&self, listener: &str, name: &str) -> bool {
+        self.by_listener.get(listener).is_some_and(|own| own.contains_key(name))
+    }
+
+    /// A misspelt name would leave the listener that was meant without its setting.
+    pub fn check_listeners(&self, exists: impl Fn(&str) -> bool) -> Result<(), SettingsError> {
+        let mut strays = self.by_listener.iter().filter(|(listener, _)| !exists(listener));
+        match strays.find_map(|(_, own)| own.values().next()?.given.as_ref()) {
+            Some(given) => Err(misnamed(given, "no listener has that name".to_owned())),
+            None => Ok(()),
+        }
     }
 
     pub fn text(&self, name: &str) -> &str {
-        &self.0[name].text
+        &self.rows[name].text
     }
 
     pub fn is_given(&self, name: &str) -> bool {
-        self.0[name].given.is_some()
+        self.rows[name].given.is_some()
     }
 
     /// The names under which a setting was given, and their values, the one in force first.
     pub fn given_names(&self, name: &str) -> impl Iterator<Item = (&'static str, &str)> {
-        self.0[name].by_name.iter().map(|(name, text)| (*name, text.as_str()))
+        self.rows[name].by_name.iter().map(|(name, text)| (*name, text.as_str()))
     }
 
     /// The value in a type that the table's range guarantees it fits.
@@ -78,7 +142,7 @@ impl Values {
         name: &str,
         parse: impl FnOnce(&str) -> Result<T, String>,
     ) -> Result<T, SettingsError> {
-        let Value { text, given, .. } = &self.0[name];
+        let Value { text, given, .. } = &self.rows[name];
         parse(text).map_err(|problem| match given {
             Some(given) => invalid(given, problem),
             None => SettingsError::Invalid {
@@ -89,6 +153,19 @@ impl Values {
             },
         })
     }
+}
+
+/// The listener and the setting in `listener.name.LISTENER.[MECHANISM.]SETTING`.
+fn split_listener(name: &str) -> Option<(String, &str)> {
+    let (listener, name) = name.strip_prefix("listener.name.")?.split_once('.')?;
+    let without_mechanism =
+        name.split_once('.').filter(|(first, _)| first.parse::<Mechanism>().is_ok());
+    Some((listener.to_uppercase(), without_mechanism.map_or(name, |(_, rest)| rest)))
+}
+
+fn exposure(setting: &Setting, Given { name, origin, .. }: &Given) -> Option<String> {
+    let is_exposed = matches!((setting.kind, origin), (Kind::Secret, Origin::Set));
+    is_exposed.then(|| format!("{name} shows in the process list; put it in the file of --config"))
 }
 
 fn strongest_by_name(mut given: Vec<Given>, warnings: &mut Vec<String>) -> BTreeMap<String, Given> {
@@ -137,13 +214,28 @@ fn in_base_unit(text: String, name: Name) -> String {
 }
 
 fn refuse_if_unsupported(name: &str, given: &Given) -> Result<(), SettingsError> {
-    match foreign::unsupported_feature(name, &given.value) {
-        None => Ok(()),
-        Some(feature) => Err(SettingsError::Unsupported {
-            name: given.name.clone(),
-            origin: given.origin.to_string(),
-            feature,
-        }),
+    let feature = foreign::unsupported_feature(name, &given.value);
+    feature.map_or(Ok(()), |feature| Err(unsupported(given, feature)))
+}
+
+fn unsupported(Given { name, origin, .. }: &Given, feature: &'static str) -> SettingsError {
+    SettingsError::Unsupported { name: name.clone(), origin: origin.to_string(), feature }
+}
+
+fn misnamed(Given { name, origin, .. }: &Given, problem: String) -> SettingsError {
+    SettingsError::Misnamed { name: name.clone(), origin: origin.to_string(), problem }
+}
+
+/// Passing over a misspelt security setting would leave the node open.
+fn refuse_if_misspelt(given: &Given) -> Result<(), SettingsError> {
+    let name = split_listener(&given.name).map_or(given.name.as_str(), |(_, name)| name);
+    let names = security_table::rows().flat_map(Setting::node_names).map(|name| name.text);
+    match nearest(name, names) {
+        (1..=MISSPELLING_EDITS, nearest) => {
+            Err(misnamed(given, format!("the nearest is {nearest}")))
+        }
+        (0, nearest) if nearest != name => Err(misnamed(given, format!("write it as {nearest}"))),
+        _ => Ok(()),
     }
 }
 
@@ -156,7 +248,7 @@ fn describe_unknown(given: &Given) -> Result<String, SettingsError> {
         };
         return Ok(format!("{name} ({origin}) is a topic setting, and is ignored here; {advice}"));
     }
-    let ours = TABLE.iter().flat_map(Setting::node_names).map(|name| name.text);
+    let ours = table::rows().flat_map(Setting::node_names).map(|name| name.text);
     let kafkas = foreign::IGNORED.iter().copied().chain(foreign::unsupported_names());
     let (edits, nearest) = nearest(name, ours.chain(kafkas.filter(|name| !name.ends_with('.'))));
     refuse_if_unsupported(&name.to_lowercase(), given)?;

@@ -10,22 +10,31 @@ use uuid::Uuid;
 pub type Fields = BTreeMap<String, String>;
 
 /// The fields that say what an item of a list is about.
-const IDENTIFYING: [&str; 15] = [
+const IDENTIFYING: [&str; 24] = [
     "api_key",
     "batch_index",
+    "entity_name",
+    "entity_type",
     "group_id",
+    "host",
     "index",
     "key",
+    "mechanism",
     "member_id",
     "name",
+    "operation",
     "partition",
     "partition_index",
+    "pattern_type",
+    "permission_type",
+    "principal",
     "resource_name",
     "resource_type",
     "source",
     "topic",
     "topic_id",
     "topic_name",
+    "user",
 ];
 
 /// Messages for people. Clients go by the code.

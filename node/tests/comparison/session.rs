@@ -26,6 +26,8 @@ pub struct Session {
     pub now_ms: i64,
     api: ApiKey,
     address: String,
+    /// The listener for logins.
+    pub secure_address: String,
     prefix: String,
     /// A broker's own name for something, and the script's.
     aliases: Vec<(String, String)>,
@@ -50,14 +52,20 @@ pub struct Excuse {
 pub type Transcript = Result<Vec<Step>, &'static str>;
 
 impl Session {
-    pub fn play(address: &str, run: &Run, api: ApiKey, version: i16, script: Script) -> Transcript {
+    pub fn play(
+        [address, secure_address]: &[String; 2],
+        run: &Run,
+        (api, version): (ApiKey, i16),
+        (kind, script): (&str, Script),
+    ) -> Transcript {
         let mut session = Session {
             client: Connection::open(address),
             version,
             now_ms: run.now_ms,
             api,
             address: address.to_owned(),
-            prefix: format!("{}-{api:?}{version}-", run.stem),
+            secure_address: secure_address.clone(),
+            prefix: format!("{}-{api:?}{version}{kind}-", run.stem),
             aliases: Vec::new(),
             steps: Vec::new(),
             has_asked: false,

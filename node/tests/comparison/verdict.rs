@@ -13,13 +13,13 @@ pub struct Verdict {
     problems: BTreeMap<String, BTreeSet<i16>>,
     /// Each excuse, by its step, with whether any version needed it.
     excuses: BTreeMap<(String, Excuse), bool>,
-    versions: usize,
+    plays: usize,
     answers: usize,
 }
 
 impl Verdict {
     pub fn compare(&mut self, api: ApiKey, version: i16, transcripts: [Transcript; 2]) {
-        self.versions += 1;
+        self.plays += 1;
         let problems = match transcripts {
             [Err(why), _] => vec![format!("{api:?}: against corelog, the script {why}")],
             [_, Err(why)] => vec![format!("{api:?}: against Kafka, the script {why}")],
@@ -54,7 +54,7 @@ impl Verdict {
     }
 
     pub fn summary(&self) -> String {
-        format!("compared {} answers in {} versions", self.answers, self.versions)
+        format!("compared {} answers in {} plays", self.answers, self.plays)
     }
 
     pub fn problems(&self, manual: &str) -> Vec<String> {

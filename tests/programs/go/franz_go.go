@@ -2,14 +2,56 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"log"
+	"os"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
 
 type franzGo struct{}
 
+func connect(address string, options ...kgo.Opt) (*kgo.Client, error) {
+	options = append(options, kgo.SeedBrokers(address))
+	if authority := os.Getenv("CLIENT_CA"); authority != "" {
+		options = append(options, kgo.DialTLSConfig(tlsConfig(authority, os.Getenv("CLIENT_IDENTITY"))))
+	}
+	user, secret := os.Getenv("CLIENT_USER"), os.Getenv("CLIENT_SECRET")
+	for _, mechanism := range []sasl.Mechanism{
+		scram.Auth{User: user, Pass: secret}.AsSha256Mechanism(),
+		scram.Auth{User: user, Pass: secret}.AsSha512Mechanism(),
+		plain.Auth{User: user, Pass: secret}.AsMechanism(),
+		oauth.Auth{Token: secret}.AsMechanism(),
+	} {
+		if mechanism.Name() == os.Getenv("CLIENT_MECHANISM") {
+			options = append(options, kgo.SASL(mechanism))
+		}
+	}
+	return kgo.NewClient(options...)
+}
+
+func tlsConfig(authority, identity string) *tls.Config {
+	config := &tls.Config{RootCAs: x509.NewCertPool()}
+	if pem, err := os.ReadFile(authority); err != nil || !config.RootCAs.AppendCertsFromPEM(pem) {
+		log.Fatal("cannot read ", authority)
+	}
+	if identity != "" {
+		pair, err := tls.LoadX509KeyPair(identity, identity)
+		if err != nil {
+			log.Fatal(err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return config
+}
+
 func (franzGo) produce(address, topic string, records []record) error {
-	producer, err := kgo.NewClient(kgo.SeedBrokers(address), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	producer, err := connect(address, kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {
 		return err
 	}
@@ -27,8 +69,8 @@ func (franzGo) consume(ctx context.Context, address, topic string, self member) 
 			self.reportPartitions(event, partitions[topic])
 		}
 	}
-	consumer, err := kgo.NewClient(
-		kgo.SeedBrokers(address),
+	consumer, err := connect(
+		address,
 		kgo.ClientID(self.name),
 		kgo.ConsumerGroup(self.group),
 		kgo.ConsumeTopics(topic),

@@ -2,13 +2,15 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.joining;
 
 import java.io.BufferedReader;
+import java.io.FileReader;
+import java.io.IOException;
 import java.io.InputStreamReader;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Collection;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.ConsumerRebalanceListener;
@@ -34,8 +36,21 @@ public final class Program {
     }
   }
 
+  private static Properties connection(String address) throws IOException {
+    var settings = new Properties();
+    settings.put("bootstrap.servers", address);
+    if (System.getenv("CLIENT_PROPERTIES") != null) {
+      try (var file = new FileReader(System.getenv("CLIENT_PROPERTIES"), UTF_8)) {
+        settings.load(file);
+      }
+      var tokenFile = settings.getProperty("sasl.oauthbearer.token.endpoint.url", "");
+      System.setProperty("org.apache.kafka.sasl.oauthbearer.allowed.urls", tokenFile);
+    }
+    return settings;
+  }
+
   private static void produce(String address, String topic) throws Exception {
-    Map<String, Object> settings = Map.of("bootstrap.servers", address);
+    var settings = connection(address);
     var text = new StringSerializer();
     try (var producer = new KafkaProducer<>(settings, text, text)) {
       var sends = new ArrayList<Future<?>>();
@@ -51,9 +66,10 @@ public final class Program {
   }
 
   private static void consume(
-      String address, String topic, String group, String protocol, Member member) {
-    var settings = new HashMap<>(protocolSettings(protocol));
-    settings.put("bootstrap.servers", address);
+      String address, String topic, String group, String protocol, Member member)
+      throws IOException {
+    var settings = connection(address);
+    settings.putAll(protocolSettings(protocol));
     settings.put("client.id", member.name());
     settings.put("group.id", group);
     settings.put("auto.offset.reset", "earliest");

@@ -9,6 +9,9 @@ SESSION_MS = 6000
 HEARTBEAT_MS = 200
 COMMIT_MS = 100
 POLL_MS = 100
+CA, IDENTITY, MECHANISM, USER, SECRET = (
+    os.environ.get(f"CLIENT_{name}") for name in ("CA", "IDENTITY", "MECHANISM", "USER", "SECRET")
+)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """confluent-kafka: the current librdkafka."""
 
+import time
+
+import command_line as given
 from command_line import COMMIT_MS, HEARTBEAT_MS, POLL_MS, SESSION_MS, run
 from confluent_kafka import Consumer, KafkaException, Producer
 
@@ -11,8 +14,24 @@ PROTOCOLS = {
 }
 
 
+def connection(address):
+    settings = {"bootstrap.servers": address}
+    if given.CA:
+        protocol = "SASL_SSL" if given.MECHANISM else "SSL"
+        settings |= {"security.protocol": protocol, "ssl.ca.location": given.CA}
+    if given.IDENTITY:
+        settings |= dict.fromkeys(["ssl.certificate.location", "ssl.key.location"], given.IDENTITY)
+    elif given.MECHANISM == "OAUTHBEARER":
+        settings["sasl.mechanism"] = given.MECHANISM
+        settings["oauth_cb"] = lambda _: (given.SECRET, time.time() + 600)
+    elif given.MECHANISM:
+        settings["sasl.mechanism"] = given.MECHANISM
+        settings |= {"sasl.username": given.USER, "sasl.password": given.SECRET}
+    return settings
+
+
 def produce(address, topic, records):
-    producer = Producer({"bootstrap.servers": address})
+    producer = Producer(connection(address))
     errors = []
     for partition, value in records:
         producer.produce(
@@ -25,7 +44,7 @@ def produce(address, topic, records):
 def consume(address, topic, member):
     consumer = Consumer(
         {
-            "bootstrap.servers": address,
+            **connection(address),
             "client.id": member.name,
             "group.id": member.group,
             "auto.offset.reset": "earliest",

@@ -3,12 +3,31 @@
 from contextlib import closing
 from itertools import chain
 
+import command_line as given
 from command_line import COMMIT_MS, HEARTBEAT_MS, POLL_MS, SESSION_MS, run
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer
+from kafka.net.sasl.oauth import AbstractTokenProvider
+
+
+class Token(AbstractTokenProvider):
+    def token(self):
+        return given.SECRET
+
+
+def connection(address):
+    settings = {"bootstrap_servers": address}
+    if given.CA:
+        settings |= {"security_protocol": "SSL", "ssl_cafile": given.CA}
+        settings["ssl_certfile"] = given.IDENTITY
+    if given.MECHANISM:
+        settings |= {"security_protocol": "SASL_SSL", "sasl_mechanism": given.MECHANISM}
+        settings |= {"sasl_plain_username": given.USER, "sasl_plain_password": given.SECRET}
+        settings["sasl_oauth_token_provider"] = Token()
+    return settings
 
 
 def produce(address, topic, records):
-    with closing(KafkaProducer(bootstrap_servers=address)) as producer:
+    with closing(KafkaProducer(**connection(address))) as producer:
         for send in [producer.send(topic, value, partition=index) for index, value in records]:
             send.get()
 
@@ -22,7 +41,7 @@ def consume(address, topic, member):
             member.report_partitions("revoked", revoked)
 
     consumer = KafkaConsumer(
-        bootstrap_servers=address,
+        **connection(address),
         client_id=member.name,
         group_id=member.group,
         auto_offset_reset="earliest",

@@ -9,4 +9,5 @@ mod hostile;
 mod peer;
 mod produce_requests;
 mod requests;
+mod sasl;
 mod validation;

@@ -9,6 +9,7 @@ use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::{JoinGroupResponse, SyncGroupRequest, SyncGroupResponse};
 
 use super::ConsumerGroup;
+use crate::groups::Caller;
 use crate::groups::consumer_protocol::{PROTOCOL_TYPE, Subscription, encode_assignment};
 use crate::groups::context::Context;
 use crate::groups::join::{Join, protocol_names};
@@ -37,6 +38,7 @@ impl ConsumerGroup {
         &mut self,
         cx: &mut Context,
         mut join: Join,
+        caller: &Caller,
     ) -> Result<bool, ResponseError> {
         let is_shared = |name: &Name| self.all_classic_members_support(name);
         if *join.protocol_type != *PROTOCOL_TYPE || !protocol_names(&join.protocols).any(is_shared)
@@ -44,8 +46,10 @@ impl ConsumerGroup {
             return Err(InconsistentGroupProtocol);
         }
         let favourite = join.protocols[0].clone();
-        let subscription =
+        let mut subscription =
             Subscription::parse(&favourite.metadata, cx.image).ok_or(InconsistentGroupProtocol)?;
+        // Its assignment would tell which of them exist.
+        subscription.topics.retain(|topic| caller.may_describe(cx.image, topic));
         let (id, old_id) = match join.client.instance_id.as_deref() {
             instance_id if join.member_id.is_empty() => {
                 let id = join.new_member_id(cx);
@@ -82,7 +86,7 @@ impl ConsumerGroup {
         if old_id != id {
             self.replace_member(cx, &old_id, &id);
         }
-        self.update_member(cx, &id, profile, None);
+        self.update_member(cx, &id, profile, None, caller);
         self.reconcile(cx, &id, Some(&subscription.owned));
         cx.start_timer(Timer::Rebalance(id.clone()), timeout_ms);
         let response = JoinGroupResponse::default()

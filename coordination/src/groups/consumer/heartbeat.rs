@@ -159,7 +159,8 @@ impl Group {
         };
 
         // Every check is made against the group as it would be after an upgrade, before any change.
-        let upgrade = self.plan_upgrade(cx).map_err(|why| Refusal::new(GroupIdNotFound, why))?;
+        let upgrade =
+            self.plan_upgrade(cx, caller).map_err(|why| Refusal::new(GroupIdNotFound, why))?;
         let group = upgrade.as_ref().map_or(&self.consumer, |upgrade| &upgrade.preview);
         let old_id = group.find_sender(&id, request, owned.as_deref()).map_err(explain)?;
         let old = group.profiles().get(&old_id);
@@ -179,7 +180,7 @@ impl Group {
         if old_id != id {
             group.replace_member(cx, &old_id, &id);
         }
-        group.update_member(cx, &id, profile, pattern);
+        group.update_member(cx, &id, profile, pattern, caller);
         let has_changed = group.reconcile(cx, &id, owned.as_deref());
 
         // A client sends every field after an error or a timeout, when it may have missed a reply.

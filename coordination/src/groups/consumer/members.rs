@@ -5,6 +5,7 @@ use kafka_protocol::ResponseError::{self, *};
 
 use super::pattern::Pattern;
 use super::{ConsumerGroup, key_bytes};
+use crate::groups::Caller;
 use crate::groups::Name;
 use crate::groups::context::Context;
 use crate::groups::record::{ConsumerRecord, Profile, Progress};
@@ -64,6 +65,7 @@ impl ConsumerGroup {
         id: &Name,
         profile: Profile,
         pattern: Option<Pattern>,
+        caller: &Caller,
     ) {
         let old = self.profiles().get(id);
         let regex = profile.regex.clone();
@@ -77,7 +79,7 @@ impl ConsumerGroup {
             has_changed |= assignor != self.assignor(cx.config);
         }
         if let Some(regex) = regex {
-            has_changed |= self.refresh_matches(cx, regex, pattern);
+            has_changed |= self.refresh_matches(cx, regex, pattern, caller);
         }
         if has_changed || self.stored.epoch.is_none() {
             self.raise_epoch(cx);

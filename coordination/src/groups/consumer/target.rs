@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::assignors::{self, Subscriber};
 use super::pattern::Pattern;
 use super::{ConsumerGroup, names_bytes};
+use crate::groups::Caller;
 use crate::groups::context::Context;
 use crate::groups::record::{ConsumerRecord, GroupEpoch};
 use crate::groups::{Assignor, Config, Name};
@@ -51,12 +52,14 @@ impl ConsumerGroup {
         words.fold(0, mix) as i64
     }
 
-    /// Says whether the topics that `regex` matches have changed. It looks once per change.
+    /// Says whether the topics that `regex` matches have changed. It looks once per change, and
+    /// as in Kafka with the rights of the member whose heartbeat comes first.
     pub(super) fn refresh_matches(
         &mut self,
         cx: &mut Context,
         regex: Name,
         compiled: Option<Pattern>,
+        caller: &Caller,
     ) -> bool {
         if self.regexes_checked.insert(regex.clone(), cx.image_version) == Some(cx.image_version) {
             return false;
@@ -65,8 +68,10 @@ impl ConsumerGroup {
             return false;
         };
         let names = cx.image.topics().map(|topic| topic.name.as_str());
-        let topics: BTreeSet<Name> =
-            names.filter(|name| pattern.matches(name)).map(Name::from).collect();
+        let topics: BTreeSet<Name> = names
+            .filter(|name| pattern.matches(name) && caller.may_describe(cx.image, name))
+            .map(Name::from)
+            .collect();
         let old = self.stored.matches.get(&regex);
         if old == Some(&topics) {
             return false;

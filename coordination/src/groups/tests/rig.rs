@@ -106,7 +106,8 @@ impl Rig {
         self.serial += 1;
         let ticket = Ticket(self.serial);
         self.waiting.insert(ticket, version);
-        let caller = Caller { client_id: "client".into(), client_host: "/127.0.0.1".into() };
+        let caller =
+            Caller { client_id: "client".into(), client_host: "/127.0.0.1".into(), subject: None };
         self.run(|coordinator, image, now_ms, effects| {
             coordinator.handle(ticket, &caller, version, request, image, now_ms, effects);
         });

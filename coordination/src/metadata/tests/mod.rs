@@ -5,6 +5,7 @@ mod nodes;
 mod placement;
 mod properties;
 mod reassignment;
+mod security;
 mod topics;
 
 use std::sync::Arc;

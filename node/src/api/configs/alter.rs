@@ -8,15 +8,17 @@ use super::changes::{self, Alteration, Change};
 use crate::api::code_and_message;
 use crate::api::context::Context;
 use crate::control::Intent;
+use crate::security::Client;
 use crate::settings::{Operation, Others};
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     _version: i16,
     request: AlterConfigsRequest,
 ) -> AlterConfigsResponse {
     let alterations = request.resources.iter().map(alteration).collect();
-    let refusals = changes::apply(context, alterations, Intent::of(request.validate_only)).await;
+    let refusals =
+        changes::apply(context, client, alterations, Intent::of(request.validate_only)).await;
     let rows = request.resources.into_iter().zip(refusals).map(|(asked, refusal)| {
         let (error_code, message) = code_and_message(refusal);
         AlterConfigsResourceResponse::default()

@@ -4,12 +4,14 @@
 use std::collections::{HashMap, HashSet};
 
 use corelog_coordination::metadata::Refusal;
+use corelog_wire::acl::Operation::AlterConfigs;
 use futures_lite::future::yield_now;
 use kafka_protocol::ResponseError::{InvalidConfig, InvalidRequest};
 
 use super::{Resource, nodes};
 use crate::api::context::Context;
 use crate::control::Intent;
+use crate::security::Client;
 use crate::settings::{Edit, Operation, Others, TopicEdits};
 
 /// What a request asks of one resource.
@@ -30,6 +32,7 @@ pub struct Change<'a> {
 /// Returns why each alteration was refused, if it was.
 pub async fn apply(
     context: &Context,
+    client: &Client,
     alterations: Vec<Alteration<'_>>,
     intent: Intent,
 ) -> Vec<Option<Refusal>> {
@@ -40,7 +43,7 @@ pub async fn apply(
     let (mut refusals, mut places, mut revisions) = (Vec::new(), Vec::new(), Vec::new());
     for (place, alteration) in alterations.iter().enumerate() {
         let revision = match mentions[&(alteration.resource_type, alteration.name)] {
-            1 => revision(context, alteration, intent).await,
+            1 => revision(context, client, alteration, intent).await,
             _ => Err(invalid("The request names this resource more than once.")),
         };
         refusals.push(revision.as_ref().err().cloned());
@@ -60,10 +63,12 @@ pub async fn apply(
 /// `None` if it is no topic, and has been dealt with.
 async fn revision(
     context: &Context,
+    client: &Client,
     alteration: &Alteration<'_>,
     intent: Intent,
 ) -> Result<Option<TopicEdits>, Refusal> {
     let changes = well_formed(&alteration.changes)?;
+    super::require(client, AlterConfigs, alteration.resource_type, alteration.name)?;
     match Resource::new(&context.image(), alteration.resource_type, alteration.name)? {
         Resource::Topic => {}
         Resource::Node(node) => {

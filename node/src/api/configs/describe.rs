@@ -1,6 +1,7 @@
 //! DescribeConfigs, v1 to v4.
 
 use corelog_coordination::metadata::{Image, Refusal, check_topic_name};
+use corelog_wire::acl::Operation::DescribeConfigs;
 use futures_lite::future::yield_now;
 use kafka_protocol::ResponseError::PolicyViolation;
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -15,10 +16,11 @@ use super::nodes::{CORDON, describe_cordon};
 use crate::api::code_and_message;
 use crate::api::context::Context;
 use crate::limits::MAX_DESCRIBED_SETTINGS_BYTES;
-use crate::settings::{Description, Settings, Synonym};
+use crate::security::Client;
+use crate::settings::{Description, Settings, Synonym, ValueType};
 
 pub async fn handle(
-    context: &Context,
+    (context, client): (&Context, &Client),
     _version: i16,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
@@ -26,7 +28,8 @@ pub async fn handle(
     let (mut response, mut held_bytes) = (DescribeConfigsResponse::default(), 0);
     for asked in &request.resources {
         let result = if held_bytes < MAX_DESCRIBED_SETTINGS_BYTES {
-            describe(&context.settings, &image, &request, asked)
+            super::require(client, DescribeConfigs, asked.resource_type, &asked.resource_name)
+                .and_then(|()| describe(&context.settings, &image, &request, asked))
         } else {
             Err(Refusal::new(PolicyViolation, "The answer is full. Ask for fewer resources."))
         };
@@ -95,6 +98,7 @@ fn entry(description: &Description, request: &DescribeConfigsRequest) -> Entry {
     Entry::default()
         .with_name(description.name.into())
         .with_config_source(description.source as i8)
+        .with_is_sensitive(description.value_type == ValueType::Password)
         .with_config_type(description.value_type as i8)
         .with_synonyms(synonyms.iter().map(synonym).collect())
         .with_documentation(request.include_documentation.then(|| description.help.into()))

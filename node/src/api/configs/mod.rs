@@ -8,7 +8,10 @@ mod nodes;
 
 use corelog_coordination::metadata::{Image, Refusal};
 use corelog_wire::NodeId;
+use corelog_wire::acl::Operation;
 use kafka_protocol::ResponseError::InvalidRequest;
+
+use crate::security::{self, Client};
 
 /// What has settings.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +27,22 @@ enum Resource {
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const GROUP: i8 = 32;
+
+fn require(
+    client: &Client,
+    operation: Operation,
+    resource_type: i8,
+    name: &str,
+) -> Result<(), Refusal> {
+    client.require(
+        operation,
+        match resource_type {
+            TOPIC => security::Resource::Topic(name),
+            GROUP => security::Resource::Group(name),
+            _ => security::Resource::Cluster,
+        },
+    )
+}
 
 impl Resource {
     fn new(image: &Image, resource_type: i8, name: &str) -> Result<Resource, Refusal> {

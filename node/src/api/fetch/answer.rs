@@ -1,6 +1,7 @@
 //! Turns a fetch's outcomes into a response whose records are not copied.
 
 use corelog_coordination::metadata::Image;
+use corelog_coordination::metadata::security::Direction;
 use corelog_shard::Bounds;
 use corelog_shard::runtime::Pipe;
 use corelog_wire::TopicId;
@@ -18,13 +19,14 @@ use super::session::{Session, TopicKey};
 use crate::api::brokers::Referrals;
 use crate::api::context::Context;
 use crate::connection::{Part, Response};
+use crate::security::Client;
 
 const FIRST_WITH_STORAGE_ERROR: i16 = 6;
 const FIRST_WITH_LEADERS: i16 = 16;
 
 /// Leaves out the partitions of which the client knows everything already.
 pub fn encode(
-    context: &Context,
+    (context, client): (&Context, &Client),
     session: &mut Session,
     outcomes: Outcomes,
     pipe: Option<Pipe>,
@@ -61,8 +63,9 @@ pub fn encode(
     if version >= FIRST_WITH_LEADERS
         && response.responses.iter().flat_map(|topic| &topic.partitions).any(is_for_the_leader)
     {
-        name_leaders(&mut response, &context.newest_image());
+        name_leaders(&mut response, &context.newest_image(), &client.gate.name);
     }
+    response.throttle_time_ms = client.throttle.charge(Direction::Fetch, lengths.iter().sum());
     let mut pieces =
         frame::encode_fetch_response(correlation_id, version, &response, &lengths)?.into_iter();
     let mut response = Response { pipe, ..Response::default() };
@@ -82,7 +85,7 @@ fn is_for_the_leader(answer: &PartitionData) -> bool {
     [NotLeaderOrFollower.code(), FencedLeaderEpoch.code()].contains(&answer.error_code)
 }
 
-fn name_leaders(response: &mut FetchResponse, image: &Image) {
+fn name_leaders(response: &mut FetchResponse, image: &Image, listener: &str) {
     let mut referrals = Referrals::default();
     for row in &mut response.responses {
         let Some(topic) = image.topic_by_id(TopicId(row.topic_id)) else { continue };
@@ -94,7 +97,7 @@ fn name_leaders(response: &mut FetchResponse, image: &Image) {
             }
         }
     }
-    response.node_endpoints.extend(referrals.brokers(image).map(|broker| {
+    response.node_endpoints.extend(referrals.brokers(image, listener).map(|broker| {
         NodeEndpoint::default()
             .with_node_id(broker.id)
             .with_host(broker.host)
@@ -113,11 +116,13 @@ fn topic_response(topic: &TopicKey) -> FetchableTopicResponse {
 
 /// Whether Kafka gives a list of aborted transactions, and not null.
 fn lists_aborted(outcome: &Outcome, reads_committed: bool) -> bool {
-    use ResponseError::{UnknownTopicId, UnknownTopicOrPartition};
+    use ResponseError::{TopicAuthorizationFailed, UnknownTopicId, UnknownTopicOrPartition};
     match outcome {
         Outcome::Records { .. } => reads_committed,
         Outcome::Diverged { .. } | Outcome::Elsewhere { .. } => false,
-        Outcome::Failed(error) => matches!(error, UnknownTopicId | UnknownTopicOrPartition),
+        Outcome::Failed(error) => {
+            matches!(error, TopicAuthorizationFailed | UnknownTopicId | UnknownTopicOrPartition)
+        }
     }
 }
 

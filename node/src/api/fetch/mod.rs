@@ -22,6 +22,7 @@ use self::session::Turn;
 use super::Request;
 use crate::connection::{Closing, Response};
 use crate::limits::FETCH_RESPONSE_BYTES;
+use crate::security::Client;
 use crate::server::Shard;
 
 /// The latest outcome of each partition that was read for one fetch, in the order of the answer.
@@ -35,6 +36,7 @@ struct Wanted {
 
 pub async fn handle(
     shard: &Rc<Shard>,
+    client: &Client,
     request: Request,
     kept: &mut Option<Session>,
     client_leaves: impl Future<Output = Closing>,
@@ -52,9 +54,21 @@ pub async fn handle(
     if !session.may_wait() {
         wanted.max_wait = Duration::ZERO;
     }
-    let (outcomes, pipe) = gather(shard, &mut session, &wanted, client_leaves).await?;
-    let response =
-        answer::encode(&shard.context, &mut session, outcomes, pipe, version, correlation_id)?;
+    let (outcomes, pipe) = match client.throttle.fetch_allowance() {
+        Some(allowance) => {
+            wanted.max_bytes = wanted.max_bytes.min(allowance);
+            gather(shard, client, &mut session, &wanted, client_leaves).await?
+        }
+        None => Default::default(),
+    };
+    let response = answer::encode(
+        (&shard.context, client),
+        &mut session,
+        outcomes,
+        pipe,
+        version,
+        correlation_id,
+    )?;
     if session.id() != session::NONE {
         *kept = Some(session);
     }
@@ -95,6 +109,7 @@ async fn wait_under_lease(shard: &Shard, mut left: Duration) {
 
 async fn gather(
     shard: &Rc<Shard>,
+    client: &Client,
     session: &mut Session,
     wanted: &Wanted,
     client_leaves: impl Future<Output = Closing>,
@@ -112,7 +127,8 @@ async fn gather(
             _ => (turn, Start::Asked),
         });
         let (round, pipe) =
-            round::read(shard, session, starts.collect(), wanted.max_bytes_now(shard)).await;
+            round::read(shard, client, session, starts.collect(), wanted.max_bytes_now(shard))
+                .await;
         let bytes: usize = round.iter().map(|(_, outcome)| outcome.bytes()).sum();
         let is_done = counted_bytes + bytes >= wanted.min_bytes
             || wanted.max_wait.is_zero()
@@ -139,6 +155,7 @@ async fn gather(
         return Ok((outcomes, None));
     }
     let starts = outcomes.keys().map(|&turn| (turn, Start::Asked)).collect();
-    let (round, pipe) = round::read(shard, session, starts, wanted.max_bytes_now(shard)).await;
+    let (round, pipe) =
+        round::read(shard, client, session, starts, wanted.max_bytes_now(shard)).await;
     Ok((round.into_iter().collect(), pipe))
 }

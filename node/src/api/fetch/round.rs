@@ -19,6 +19,7 @@ use super::session::{Session, Turn, Watcher};
 use crate::api::offset_for_leader_epoch::end_of_epoch;
 use crate::api::{believed_epoch, read_error_code};
 use crate::limits::{FETCH_SHARE_BYTES, NEARLY_FULL_FETCH_BYTES};
+use crate::security::Client;
 use crate::server::Shard;
 use crate::server::shards::{ByOwner, ShardId};
 
@@ -108,6 +109,7 @@ struct Look {
 /// Returns an outcome for each of `starts`, and the pipe for those that are files.
 pub async fn read(
     shard: &Rc<Shard>,
+    client: &Client,
     session: &mut Session,
     starts: Vec<(Turn, Start)>,
     max_bytes: usize,
@@ -123,7 +125,7 @@ pub async fn read(
             Start::Asked => (slot.offset, LeaderEpoch(slot.last_fetched_epoch)),
             Start::After(counted) => (counted, LeaderEpoch(-1)),
         };
-        let look = slot.topic.route(&routes).and_then(|route| {
+        let look = session.route(client, &routes, &slot.topic).and_then(|route| {
             let target = route.target(slot.index)?;
             let codec = route.settings.encoding.map(|encoding| encoding.codec);
             if codec == Some(Compression::Zstd) && !session.reads_zstd {
@@ -162,7 +164,8 @@ pub async fn read(
         found.into_iter().for_each(|(place, (look, _))| looks.push(look.owner, place, look));
         let turn = shard.reads.take(max_bytes.min(wanted_bytes), max_batch_bytes).await;
         max_bytes = turn.max_bytes;
-        pipe = shard.context.settings.fetch_splice.then(|| shard.pipes.lend()).flatten();
+        let may_splice = shard.context.settings.fetch_splice && client.gate.tls.is_none();
+        pipe = may_splice.then(|| shard.pipes.lend()).flatten();
         let transfer = if pipe.is_some() { Transfer::Splice } else { Transfer::Checked };
         found = read_shares(shard, looks, max_bytes, Some(transfer), read_from).await;
     }

@@ -9,15 +9,18 @@ use std::mem;
 use std::rc::{self, Rc};
 use std::sync::Arc;
 
+use corelog_coordination::limits::MAX_TOPIC_NAME_BYTES;
 use corelog_coordination::replica::ReadFrom;
 use corelog_shard::Watch;
 use corelog_wire::Offset;
+use corelog_wire::acl::Operation::{ClusterAction, Read};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::FetchRequest;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::limits::SESSION_PARTITION_BYTES;
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 use crate::server::budget::Charge;
 use crate::server::routes::{Route, Routes};
@@ -38,15 +41,6 @@ pub(super) struct Turn(u64);
 pub(super) enum TopicKey {
     Name(Arc<str>),
     Id(Uuid),
-}
-
-impl TopicKey {
-    pub fn route<'a>(&self, routes: &'a Routes) -> Result<&'a Route, ResponseError> {
-        match self {
-            TopicKey::Name(name) => routes.by_name(name),
-            TopicKey::Id(id) => routes.by_id(*id),
-        }
-    }
 }
 
 pub(super) struct Slot {
@@ -82,6 +76,7 @@ pub struct Session {
     /// Whether the latest request's version says that the client can read zstd.
     pub(super) reads_zstd: bool,
     pub(super) reads_committed: bool,
+    is_replica: bool,
     pub(super) read_from: ReadFrom,
     /// The rack in which the client would rather read.
     pub(super) rack: Option<Box<str>>,
@@ -106,6 +101,17 @@ impl Session {
         version: i16,
         request: FetchRequest,
     ) -> Result<Session, ResponseError> {
+        // A name is hashed and checked for each of its partitions.
+        let forgotten = request.forgotten_topics_data.iter().map(|it| &it.topic);
+        if request
+            .topics
+            .iter()
+            .map(|it| &it.topic)
+            .chain(forgotten)
+            .any(|name| name.len() > MAX_TOPIC_NAME_BYTES)
+        {
+            return Err(ResponseError::InvalidRequest);
+        }
         let uses_topic_ids = version >= FIRST_WITH_TOPIC_IDS;
         let is_named = |session: &mut Session| session.id == request.session_id;
         let is_full = matches!(request.session_epoch, OPENING_EPOCH | CLOSING_EPOCH);
@@ -130,8 +136,8 @@ impl Session {
         session.reads_zstd = version >= FIRST_WITH_ZSTD;
         session.reads_committed = request.isolation_level == READ_COMMITTED;
         // No node copies by Fetch, so a client that says it is one reads like any old consumer.
-        let is_replica = request.replica_id.0.max(request.replica_state.replica_id.0) >= 0;
-        let may_follow = version >= FIRST_FROM_FOLLOWERS && !is_replica;
+        session.is_replica = request.replica_id.0.max(request.replica_state.replica_id.0) >= 0;
+        let may_follow = version >= FIRST_FROM_FOLLOWERS && !session.is_replica;
         session.read_from = if may_follow { ReadFrom::AnyInSync } else { ReadFrom::Leader };
         session.rack =
             (may_follow && !request.rack_id.is_empty()).then(|| request.rack_id.as_str().into());
@@ -162,6 +168,7 @@ impl Session {
             uses_topic_ids,
             reads_zstd: true,
             reads_committed: false,
+            is_replica: false,
             read_from: ReadFrom::Leader,
             rack: None,
             routes: rc::Weak::new(),
@@ -232,6 +239,25 @@ impl Session {
         self.turns.insert((slot.topic.clone(), slot.index), self.last_turn);
         self.slots.insert(self.last_turn, slot);
         self.due.insert(self.last_turn);
+    }
+
+    /// Each look checks the right, and a change to the ACLs makes every partition due.
+    pub(super) fn route<'a>(
+        &self,
+        client: &Client,
+        routes: &'a Routes,
+        topic: &TopicKey,
+    ) -> Result<&'a Route, ResponseError> {
+        if self.is_replica {
+            let denied = |_| ResponseError::TopicAuthorizationFailed;
+            client.check(ClusterAction, Resource::Cluster).map_err(denied)?;
+        }
+        match topic {
+            TopicKey::Name(name) if self.is_replica => routes.by_name(name),
+            TopicKey::Id(id) if self.is_replica => routes.by_id(*id),
+            TopicKey::Name(name) => client.route(Read, routes, name),
+            TopicKey::Id(id) => client.route_by_id(Read, routes, *id),
+        }
     }
 
     pub(super) fn id(&self) -> i32 {

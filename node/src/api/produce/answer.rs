@@ -28,6 +28,7 @@ pub struct Produce {
     pub(super) version: i16,
     pub(super) correlation_id: i32,
     pub(super) acks: i16,
+    pub(super) throttle_time_ms: i32,
     /// As in Kafka, only a request that waits for followers has one.
     pub(super) time_limit: Option<Duration>,
     /// Without their partitions, but with how many each has.
@@ -50,7 +51,7 @@ impl Produce {
     /// Waits for the owners, and returns the frame to send: none for `acks=0`.
     pub async fn finish(
         mut self,
-        context: &Context,
+        (context, listener): (&Context, &str),
         received: Instant,
         alarm: &mut Alarm,
     ) -> Result<Option<Bytes>, Closing> {
@@ -88,9 +89,11 @@ impl Produce {
         let topics = self.topics.into_iter().map(|(topic, partitions)| {
             topic.with_partition_responses(answers.by_ref().take(partitions).collect())
         });
-        let mut response = ProduceResponse::default().with_responses(topics.collect());
+        let mut response = ProduceResponse::default()
+            .with_throttle_time_ms(self.throttle_time_ms)
+            .with_responses(topics.collect());
         if is_misdirected && self.version >= FIRST_WITH_LEADERS {
-            name_leaders(&mut response, &context.newest_image(), self.version);
+            name_leaders(&mut response, &context.newest_image(), listener, self.version);
         }
         Ok(Some(frame::encode_response(self.correlation_id, self.version, &response)?))
     }
@@ -112,7 +115,7 @@ fn is_for_the_leader(answer: &PartitionProduceResponse) -> bool {
     answer.error_code == ResponseError::NotLeaderOrFollower.code()
 }
 
-fn name_leaders(response: &mut ProduceResponse, image: &Image, version: i16) {
+fn name_leaders(response: &mut ProduceResponse, image: &Image, listener: &str, version: i16) {
     let mut referrals = Referrals::default();
     for row in &mut response.responses {
         let topic = match version {
@@ -127,7 +130,7 @@ fn name_leaders(response: &mut ProduceResponse, image: &Image, version: i16) {
             }
         }
     }
-    response.node_endpoints.extend(referrals.brokers(image).map(|broker| {
+    response.node_endpoints.extend(referrals.brokers(image, listener).map(|broker| {
         NodeEndpoint::default()
             .with_node_id(broker.id)
             .with_host(broker.host)

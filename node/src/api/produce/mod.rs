@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corelog_coordination::metadata::OFFSETS_TOPIC;
+use corelog_coordination::metadata::security::Direction;
 use corelog_shard::{Ack, Append, AppendResults, Placement, runtime};
+use corelog_wire::acl::Operation::Write;
 use corelog_wire::batch::{self, Batch, Encoding, Refusal, Rules, TimestampType};
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
@@ -26,6 +28,7 @@ pub use self::answer::Produce;
 use super::Request;
 use crate::connection::Closing;
 use crate::limits::{MAX_INLINE_DECOMPRESSED_BYTES, MAX_INLINE_RECOMPRESSED_BYTES};
+use crate::security::{Client, Resource};
 use crate::server::Shard;
 use crate::server::routes::Route;
 use crate::server::shards::{ByOwner, ShardId, Share};
@@ -66,25 +69,33 @@ struct Accepted {
 /// What is the same for every batch of a request.
 struct Intake<'a> {
     shard: &'a Shard,
+    client: &'a Client,
     version: i16,
     acks: i16,
-    has_transactional_id: bool,
+    transactional_id: Option<&'a str>,
     now_ms: i64,
 }
 
-pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closing> {
+pub async fn start(
+    shard: &Rc<Shard>,
+    client: &Client,
+    request: Request,
+) -> Result<Produce, Closing> {
     let Request { version, correlation_id, body, .. } = request;
+    let throttle_time_ms = client.throttle.charge(Direction::Produce, body.len());
     let request: ProduceRequest = frame::decode_body(body, version)?;
-    let (acks, has_transactional_id) = (request.acks, request.transactional_id.is_some());
-    let intake = Intake { shard, version, acks, has_transactional_id, now_ms: runtime::now_ms() };
+    let (acks, transactional_id) =
+        (request.acks, request.transactional_id.as_deref().map(|id| &**id));
+    let intake =
+        Intake { shard, client, version, acks, transactional_id, now_ms: runtime::now_ms() };
     let (routes, mut appends, mut topics) = (shard.routes(), ByOwner::default(), Vec::new());
     let mut partitions =
         Vec::with_capacity(request.topic_data.iter().map(|t| t.partition_data.len()).sum());
     let (mut owners, mut is_timed) = (Vec::new(), false);
     for topic in request.topic_data {
         let route = match version {
-            FIRST_WITH_TOPIC_IDS.. => routes.by_id(topic.topic_id),
-            _ => routes.by_name(&topic.name),
+            FIRST_WITH_TOPIC_IDS.. => client.route_by_id(Write, &routes, topic.topic_id),
+            _ => client.route(Write, &routes, &topic.name),
         };
         let name = StrBytes::from_string(topic.name.to_string()).into();
         let answer = TopicProduceResponse::default().with_name(name).with_topic_id(topic.topic_id);
@@ -109,7 +120,16 @@ pub async fn start(shard: &Rc<Shard>, request: Request) -> Result<Produce, Closi
     }
     owners.extend(hand_over(shard, appends));
     let time_limit = is_timed.then(|| Duration::from_millis(request.timeout_ms.max(0) as u64));
-    Ok(Produce { version, correlation_id, acks, time_limit, topics, partitions, owners })
+    Ok(Produce {
+        version,
+        correlation_id,
+        acks,
+        throttle_time_ms,
+        time_limit,
+        topics,
+        partitions,
+        owners,
+    })
 }
 
 fn hand_over(
@@ -159,11 +179,12 @@ impl Intake<'_> {
         };
         let mut batch =
             self.validate(data.records.unwrap_or_default(), rules).await.map_err(Refused::Batch)?;
-        // No transaction can be open, since none is served.
-        match (batch.header.is_transactional(), self.has_transactional_id) {
-            (false, _) => {}
-            (true, false) => return Err(ResponseError::TransactionalIdAuthorizationFailed.into()),
-            (true, true) => return Err(ResponseError::InvalidTxnState.into()),
+        if batch.header.is_transactional() {
+            let id =
+                self.transactional_id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
+            self.client.check(Write, Resource::TransactionalId(id))?;
+            // No transaction can be open, since none is served.
+            return Err(ResponseError::InvalidTxnState.into());
         }
         let encoding = settings.encoding.filter(|to| to.codec != batch.header.compression());
         if let Some(to) = encoding {

@@ -5,6 +5,7 @@
 //! makes the metadata larger ever needs space from the file system.
 
 use std::fs::{self, File};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use corelog_coordination::control::{Stored, Write};
@@ -38,9 +39,16 @@ impl Store {
     /// Makes an empty log. The directory appears whole and durable, or not at all.
     pub fn create(directory: &Path, owner: Identity) -> Result<(), MetadataError> {
         let draft = directory.with_extension("new");
-        fs::create_dir_all(&draft).at(&draft)?;
+        // It will hold the users' credentials.
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&draft).at(&draft)?;
         for name in LOG_FILES.into_iter().chain([MARKS_FILE]) {
-            File::create(draft.join(name)).at(&draft)?;
+            File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(draft.join(name))
+                .at(&draft)?;
         }
         let (marks, logs) = open_files(&draft)?;
         let mark =

@@ -5,9 +5,10 @@ mod cluster;
 mod configs;
 mod consumer_groups;
 mod group_admin;
-mod offsets;
+pub mod offsets;
 mod operating;
 mod reading;
+pub mod security;
 mod topics;
 mod writing;
 
@@ -56,6 +57,15 @@ pub fn find(api: ApiKey) -> Option<Script> {
         ApiKey::OffsetCommit => offsets::commit,
         ApiKey::OffsetFetch => offsets::fetch,
         ApiKey::OffsetDelete => offsets::delete,
+        ApiKey::SaslHandshake => security::handshake,
+        ApiKey::SaslAuthenticate => security::authenticate,
+        ApiKey::CreateAcls => security::create_acls,
+        ApiKey::DescribeAcls => security::describe_acls,
+        ApiKey::DeleteAcls => security::delete_acls,
+        ApiKey::AlterUserScramCredentials => security::alter_users,
+        ApiKey::DescribeUserScramCredentials => security::describe_users,
+        ApiKey::AlterClientQuotas => security::alter_quotas,
+        ApiKey::DescribeClientQuotas => security::describe_quotas,
         _ => return None,
     })
 }

@@ -7,6 +7,7 @@ mod connection;
 mod groups;
 mod node;
 mod process;
+mod security;
 
 use std::ops::RangeInclusive;
 
@@ -21,6 +22,7 @@ pub use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::protocol::Message;
 pub use node::TestNode;
 pub use process::Process;
+pub use security::*;
 
 pub fn versions<M: Message>() -> RangeInclusive<i16> {
     M::VERSIONS.min..=M::VERSIONS.max

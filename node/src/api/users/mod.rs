@@ -1,0 +1,4 @@
+//! The APIs for users' SCRAM credentials.
+
+pub mod alter;
+pub mod describe;
