@@ -14,9 +14,9 @@ from pathlib import Path
 from measure import machine, options
 from measure.rounds import print_runs
 from measure.session import open_session
-from measure.suite import disk, failover, lifecycle, replicated, summary, traffic
+from measure.suite import disk, failover, lifecycle, replicated, security, summary, traffic
 from measure.suite.arena import Arena
-from measure.suite.results import PLOT, PLOTTED, Entry, Results
+from measure.suite.results import EXTRAS, ORDER, PLOT, PLOTTED, Entry, Results
 from measure.suite.trial import Trial, Workload
 from measure.tables import print_table
 from testbed.node import copy_binary
@@ -31,15 +31,18 @@ WORKLOADS = {
         *(disk.BACKLOG, disk.RETENTION, traffic.FANOUT),
         *(lifecycle.PARTITIONS, lifecycle.RECOVERY, lifecycle.FOOTPRINT),
         *(replicated.KEYED, replicated.BULK, failover.FAILOVER),
+        *security.WORKLOADS,
     )
 }
-GROUPS = {"replicated": [replicated.KEYED.name, replicated.BULK.name]}
+GROUPS = {"replicated": [replicated.KEYED.name, replicated.BULK.name], "security": EXTRAS}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = options.new_comparing_parser("scripts/compare", __doc__, "one short, small round")
     names = ", ".join([*WORKLOADS, *GROUPS])
-    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=f"of {names} (all)")
+    parser.add_argument(
+        "workloads", nargs="*", metavar="WORKLOAD", help=f"of {names} (all but security)"
+    )
     parser.add_argument(
         "--output",
         type=Path,
@@ -104,7 +107,7 @@ def run_all(arguments: argparse.Namespace, results: Results) -> list[str]:
         invocation = describe(arguments)
         bench = copy_binary(session.directory, "corelog-bench")
         for name, workload in WORKLOADS.items():
-            if arguments.workloads and name not in arguments.workloads:
+            if name not in (arguments.workloads or ORDER):
                 continue
             trial = Trial(workload, arena, bench, arguments)
             rows = run(workload, trial)

@@ -19,6 +19,8 @@ ORDER = [
     *("bulk", "small", "keyed", "latency", "backlog", "retention", "fanout", "partitions"),
     *("replicated-bulk", "replicated-keyed", "failover", "recovery", "footprint"),
 ]
+# These run only if they are named.
+EXTRAS = ["tls", "acls", "quotas"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Results:
             saved = json.loads((other / SAVED).read_bytes())
             entries = {name: Entry(**entry) for name, entry in saved.items()}
             widths = {len(row) for entry in entries.values() for row in entry.rows}
-            if entries.keys() - ORDER or widths != {len(HEADER)}:
+            if entries.keys() - ORDER - set(EXTRAS) or widths != {len(HEADER)}:
                 raise ValueError("it has other workloads or columns")
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise SystemExit(f"{other / SAVED} is not from scripts/compare: {error}") from None
@@ -58,7 +60,9 @@ class Results:
             self.print()
 
     def print(self) -> None:
-        entries = {name: self.entries[name] for name in sorted(self.entries, key=ORDER.index)}
+        entries = {
+            name: self.entries[name] for name in sorted(self.entries, key=(ORDER + EXTRAS).index)
+        }
         print_table("Summary", HEADER, (row for entry in entries.values() for row in entry.rows))
         print()
         for invocation in dict.fromkeys(entry.invocation for entry in entries.values()):

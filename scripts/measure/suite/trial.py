@@ -90,6 +90,8 @@ class Trial:
         self.failed: set[str] = set()
         # Columns that did not keep up with a fixed rate in some round.
         self.behind: set[str] = set()
+        # For every run of corelog-bench.
+        self.flags: list[str] = []
         self._probes = [limit.probe for goal in workload.goals for limit in goal.limits]
         self._bench = bench
         self._numbers = itertools.count(1)
@@ -178,7 +180,7 @@ class Trial:
         """corelog-bench runs beside the block. Its result is in the given file afterwards."""
         stem = f"{next(self._numbers):02}-{re.sub(r'[^a-z0-9]+', '-', label.lower())}"
         result = self.directory.resolve() / f"{stem}.json"
-        where = ["--bootstrap", broker.address, "--json", str(result)]
+        where = ["--bootstrap", broker.address, "--json", str(result), *self.flags]
         with Server([str(self._bench), *command, *where], result.with_suffix(".log")) as bench:
             yield result
             if (status := bench.wait(RUN_SECONDS)) != 0:
