@@ -1,12 +1,13 @@
-"""The commands that administer: topics, groups and the cluster, and how commands fail."""
+"""The commands that administer: topics, groups, transactions, the cluster, and how they fail."""
 
 import signal
 import socket
 import subprocess
 
+import confluent_kafka
 import pytest
 
-from commands import CommandLine, ends_quietly, numbers, unique
+from commands import DEADLINE_SECONDS, CommandLine, ends_quietly, numbers, unique
 
 pytestmark = pytest.mark.any_broker
 
@@ -93,6 +94,30 @@ def test_a_group_is_described_and_changed_only_once_its_members_have_left(corelo
     assert corelog("consume", topic, "-g", group, "-e") == numbers(7, 10)
     corelog("group", "delete", group)
     assert "does not exist" in corelog.refusal("group", "describe", group)
+
+
+def test_an_open_transaction_is_shown_and_holds_readers_back_until_it_is_aborted(corelog):
+    topic, name = corelog.new_topic("-p", 1), unique("writer")
+    settings = {"bootstrap.servers": corelog.address, "transactional.id": name}
+    producer = confluent_kafka.Producer(settings)
+    producer.init_transactions(DEADLINE_SECONDS)
+    producer.begin_transaction()
+    producer.produce(topic, b"open")
+    assert producer.flush(DEADLINE_SECONDS) == 0
+    corelog("produce", topic, stdin=b"plain")
+
+    states = {row["transactional_id"]: row["state"] for row in corelog.json("transaction", "list")}
+    assert states[name] == "Ongoing"
+    described = corelog.json("transaction", "describe", name)
+    assert described["partitions"] == [{"topic": topic, "partition": 0}]
+    assert corelog("consume", topic, "-e") == b"open\nplain\n"
+    assert corelog("consume", topic, "-e", "--read-committed") == b""
+
+    abort = ["transaction", "abort", "--topic", topic, "--partition", 0, "--start-offset"]
+    assert "open ones start at [0]" in corelog.refusal(*abort, 1)
+    corelog(*abort, 0)
+    assert corelog("consume", topic, "-n", 1, "--read-committed") == b"plain\n"
+    producer.abort_transaction(DEADLINE_SECONDS)
 
 
 def test_a_name_cannot_steer_the_terminal(corelog):

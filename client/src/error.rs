@@ -38,7 +38,7 @@ pub enum ErrorKind {
     Denied,
     /// A deadline passed. The operation may or may not have taken effect.
     Timeout,
-    /// The topic, partition, group, broker or user does not exist.
+    /// The topic, partition, group, broker, user or transaction does not exist.
     NotFound,
     /// The topic exists already.
     AlreadyExists,
@@ -60,8 +60,11 @@ pub enum ErrorKind {
     Serialization,
     /// The group has moved on without this member, which no longer owns the partitions.
     Rebalanced,
-    /// Another consumer has taken this one's instance id, which ends this one.
+    /// Another consumer has taken this one's instance id, or another producer its transactional id,
+    /// which ends this one. To a send, a transaction that has timed out looks the same.
     Fenced,
+    /// The transaction cannot be committed. After an abort the producer can begin another.
+    Abortable,
     /// The rebalance listener has failed, which ends its consumer.
     Listener,
     /// The producer or consumer has been closed, or its runtime has shut down.
@@ -123,7 +126,7 @@ impl Error {
     }
 
     /// Whether a record that a producer failed to send may be in the log after all, so that sending
-    /// it again could double it.
+    /// it again could double it. After a commit, whether the transaction may be committed after all.
     pub fn may_be_written(&self) -> bool {
         self.may_be_written
     }
@@ -134,7 +137,9 @@ impl Error {
         match self.kind {
             _ if self.may_be_written => false,
             ErrorKind::Connection | ErrorKind::Timeout => true,
-            ErrorKind::Broker => self.code.is_some_and(|code| code.is_retriable()),
+            ErrorKind::Broker => self.code.is_some_and(|code| {
+                code.is_retriable() || matches!(code, ResponseError::ConcurrentTransactions)
+            }),
             _ => false,
         }
     }
@@ -148,6 +153,7 @@ fn kind_of(code: ResponseError) -> ErrorKind {
         | UnknownTopicId
         | GroupIdNotFound
         | BrokerIdNotRegistered
+        | TransactionalIdNotFound
         | ResourceNotFound => ErrorKind::NotFound,
         SaslAuthenticationFailed | UnsupportedSaslMechanism | IllegalSaslState => {
             ErrorKind::Authentication
@@ -168,13 +174,17 @@ fn kind_of(code: ResponseError) -> ErrorKind {
         | InvalidGroupId
         | InvalidRequest
         | InvalidSessionTimeout
+        | InvalidTransactionTimeout
         | UnacceptableCredential
         | PolicyViolation => ErrorKind::InvalidInput,
         UnsupportedVersion | UnsupportedCompressionType | SecurityDisabled => {
             ErrorKind::Unsupported
         }
         OffsetOutOfRange => ErrorKind::OffsetOutOfRange,
-        FencedInstanceId => ErrorKind::Fenced,
+        FencedInstanceId | ProducerFenced | InvalidProducerEpoch | InvalidProducerIdMapping => {
+            ErrorKind::Fenced
+        }
+        TransactionAbortable => ErrorKind::Abortable,
         CorruptMessage => ErrorKind::Corrupt,
         IllegalGeneration | UnknownMemberId | RebalanceInProgress | FencedMemberEpoch
         | StaleMemberEpoch => ErrorKind::Rebalanced,

@@ -18,15 +18,15 @@ mod serialization;
 pub use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use consumer::{
-    Assignor, Commit, Commits, Consumer, ConsumerBuilder, GroupProtocol, Rebalance, RebalanceKind,
-    Received, Records, StartAt,
+    Assignor, Commit, Commits, Consumer, ConsumerBuilder, GroupProtocol, Isolation, Rebalance,
+    RebalanceKind, Received, Records, StartAt,
 };
 pub use error::{Error, ErrorKind};
 pub use partition::TopicPartition;
 pub use position::Position;
 pub use producer::{
     Acks, Compression, Delivery, Partitioner, Partitioning, Placement, Producer, ProducerBuilder,
-    RawRecord, Record, SendError, Sent,
+    RawRecord, Record, SendError, Sent, TransactionalProducer,
 };
 #[cfg(feature = "tls")]
 pub use security::Tls;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod control;
+pub mod coordinator;
 pub mod groups;
 mod guard;
 pub mod limits;
@@ -11,3 +12,4 @@ mod quorum;
 pub mod replica;
 #[cfg(test)]
 mod simulation;
+pub mod transactions;

@@ -163,3 +163,33 @@ pub const REPLICA_READ_BYTES: u32 = 1 << 20;
 
 /// How often the wait for a silent replica doubles. More would slow the recovery from a loss.
 pub const MAX_RETRY_DOUBLINGS: u8 = 3;
+
+/// The offsets of one transaction at one group coordinator. They are one record.
+pub const MAX_PENDING_OFFSETS_BYTES: usize = 1 << 20;
+
+/// How long a group coordinator remembers that a transaction has ended. A commit that was let into
+/// it is at most a few seconds behind.
+pub const ENDED_OFFSETS_MS: i64 = 10 * 60_000;
+
+/// The transactional ids of one coordinator, with their partitions.
+pub const MAX_TRANSACTIONS_BYTES: usize = 32 << 20;
+
+/// What an id, one of its topics, and one of its partitions take in memory beside their names.
+pub const TRANSACTION_OVERHEAD_BYTES: (usize, usize, usize) = (512, 128, 16);
+
+/// How long a request waits for the markers of its producer's last transaction. It then gets
+/// `CONCURRENT_TRANSACTIONS`, which clients retry.
+pub const MARKERS_PATIENCE_MS: i64 = 1_000;
+
+/// A producer has one request at its coordinator, and one from each node that it writes to.
+pub const MAX_WAITING_STEPS: usize = 256;
+
+/// The transactions that may be open in one partition.
+pub const MAX_OPEN_TRANSACTIONS: usize = 4_096;
+
+/// The producers whose last marker a partition remembers. Every checkpoint stores them all.
+pub const MAX_ENDED_PRODUCERS: usize = 8_192;
+
+/// The aborted transactions in one partition, beyond which it takes no new transaction. Each takes
+/// 32 bytes of memory, and about half as many in every checkpoint.
+pub const MAX_ABORTED_TRANSACTIONS: usize = 1 << 20;

@@ -27,7 +27,9 @@ macro_rules! by_api {
             RemoveRaftVoterRequest UnregisterBrokerRequest SaslHandshakeRequest
             SaslAuthenticateRequest DescribeAclsRequest CreateAclsRequest
             DeleteAclsRequest DescribeUserScramCredentialsRequest AlterUserScramCredentialsRequest
-            DescribeClientQuotasRequest AlterClientQuotasRequest)
+            DescribeClientQuotasRequest AlterClientQuotasRequest AddPartitionsToTxnRequest
+            AddOffsetsToTxnRequest TxnOffsetCommitRequest EndTxnRequest WriteTxnMarkersRequest
+            ListTransactionsRequest DescribeTransactionsRequest)
     };
     ($check:ident($key:expr, $version:expr, $bytes:expr): $($api:ty)*) => {$(
         if $key == <$api>::KEY && (<$api>::VERSIONS.min..=<$api>::VERSIONS.max).contains(&$version) {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use corelog_coordination::groups::{Caller, Config, Coordinator, Effects, Request, Ticket};
 use corelog_coordination::metadata::Image;
+use corelog_coordination::transactions;
 use corelog_wire::frame::decode_body;
 
 /// Each request has its kind, its length and the seconds since the last before it. What they make
@@ -40,5 +41,8 @@ pub fn requests(mut input: &[u8]) {
 pub fn records(input: &[u8]) {
     let [key_bytes, rest @ ..] = input else { return };
     let (key, value) = rest.split_at(rest.len().min((*key_bytes).into()));
-    _ = Coordinator::new(Config::default(), 0).replay(key, Some(value).filter(|it| !it.is_empty()));
+    let value = Some(value).filter(|it| !it.is_empty());
+    _ = Coordinator::new(Config::default(), 0).replay(key, value);
+    let config = transactions::Config { max_timeout_ms: 1, expiration_ms: 1 };
+    _ = transactions::Coordinator::new(config, Default::default()).replay(key, value);
 }

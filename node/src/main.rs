@@ -5,6 +5,7 @@ mod api;
 mod cli;
 mod connection;
 mod control;
+mod coordinators;
 mod doctor;
 mod events;
 mod groups;
@@ -16,6 +17,7 @@ mod security;
 mod serve;
 mod server;
 mod settings;
+mod transactions;
 
 use std::process::ExitCode;
 

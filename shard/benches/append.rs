@@ -108,6 +108,7 @@ async fn serve(shape: Shape, mut iterations: mpsc::Receiver<oneshot::Sender<()>>
         placement: Placement::Next(LeaderEpoch(0)),
         ack: Ack::Synced,
         rules: RULES,
+        transaction: None,
     });
     while let Some(done) = iterations.recv().await {
         let request = |_| {

@@ -177,3 +177,6 @@ pub(crate) const UNCOMMITTED_DAMAGE_WAIT: Duration = Duration::from_secs(5);
 /// How long a node with peers holds back its start after it has cut a journal's last write, so that
 /// after an outage of all nodes one that cut nothing is elected. The write may have been damaged.
 pub(crate) const TORN_WRITE_PAUSE: Duration = Duration::from_secs(3);
+
+/// The calls in one frame. They go ahead of its batches.
+pub(crate) const PEER_FRAME_CALLS: usize = 128;

@@ -19,11 +19,13 @@ const START_DEADLINE: Duration = Duration::from_secs(300);
 const SHARDS: usize = 2;
 
 /// Without the first two, the heartbeat in which a member gets its assignment depends on timing.
-const KAFKA_SETTINGS: [&str; 3] = [
+const KAFKA_SETTINGS: [&str; 5] = [
     "group.consumer.assignment.interval.ms=0",
     "group.consumer.assignor.offload.enable=false",
     // A broker that was killed cannot register again until its old session has run out.
     "broker.session.timeout.ms=6000",
+    "transaction.state.log.num.partitions=4",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms=200",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

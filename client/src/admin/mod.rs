@@ -1,5 +1,5 @@
-//! Administration: topics, their settings and records, groups, users with their ACLs and quotas,
-//! and the cluster with its brokers, replicas and voters.
+//! Administration: topics, their settings and records, groups, transactions, users with their ACLs
+//! and quotas, and the cluster with its brokers, replicas and voters.
 //!
 //! ```
 //! # tokio::runtime::Runtime::new().unwrap().block_on(async {
@@ -32,6 +32,7 @@ mod records;
 mod replicas;
 mod settings;
 mod topics;
+mod transactions;
 mod users;
 
 use std::collections::BTreeMap;
@@ -56,6 +57,7 @@ pub use records::Offsets;
 pub use replicas::{Election, Reassignment, ReplicaCount};
 pub use settings::{Changes, Setting, Source};
 pub use topics::NewTopic;
+pub use transactions::{TransactionInfo, TransactionListing};
 
 use crate::cluster::{Cluster, Target, topic_name};
 use crate::limits::MAX_SETTLING;

@@ -58,6 +58,15 @@ pub enum Target<'a> {
     Controller,
     /// The coordinator of this group.
     Group(&'a str),
+    /// The coordinator of this transactional id.
+    Transaction(&'a str),
+}
+
+/// What a coordinator is sought for. The values are the protocol's.
+#[derive(Clone, Copy)]
+enum KeyType {
+    Group = 0,
+    Transaction = 1,
 }
 
 /// What asking for a topic that does not exist should do.
@@ -198,10 +207,24 @@ impl Cluster {
 
     /// One attempt at finding a group's coordinator.
     pub async fn coordinator(&self, group: &str, deadline: Instant) -> Result<NodeId, Error> {
-        let request = |_| FindCoordinatorRequest::default().with_key(string(group));
-        let found = self.ask_anyone(0..=3, deadline, request).await?;
+        self.find_coordinator(KeyType::Group, group, deadline).await
+    }
+
+    async fn find_coordinator(
+        &self,
+        key_type: KeyType,
+        key: &str,
+        deadline: Instant,
+    ) -> Result<NodeId, Error> {
+        let (noun, versions) = match key_type {
+            KeyType::Group => ("group", 0..=3),
+            KeyType::Transaction => ("transactional id", 1..=3),
+        };
+        let request = FindCoordinatorRequest::default().with_key_type(key_type as i8);
+        let request = |_| request.clone().with_key(string(key));
+        let found = self.ask_anyone(versions, deadline, request).await?;
         let message = found.error_message.as_deref();
-        Error::check(found.error_code, message, format_args!("group {group:?}"))?;
+        Error::check(found.error_code, message, format_args!("{noun} {key:?}"))?;
         self.learn_broker(found.node_id, &found.host, found.port);
         Ok(NodeId(found.node_id.0))
     }
@@ -213,6 +236,9 @@ impl Cluster {
             (Target::Any, _) | (Target::Controller, None) => return self.any(&[], deadline).await,
             (Target::Node(node), _) | (Target::Controller, Some(node)) => node,
             (Target::Group(group), _) => self.coordinator(group, deadline).await?,
+            (Target::Transaction(id), _) => {
+                self.find_coordinator(KeyType::Transaction, id, deadline).await?
+            }
         };
         let address = self.address(node)?;
         let open =

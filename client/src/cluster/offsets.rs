@@ -24,7 +24,6 @@ const LATEST: i64 = -1;
 pub enum EndAt {
     HighWatermark = 0,
     /// Before the first open transaction.
-    #[cfg_attr(not(feature = "internals"), allow(dead_code))]
     LastStable = 1,
 }
 

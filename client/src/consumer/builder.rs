@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::limits::*;
 use super::rebalance::{Listener, Rebalance};
 use super::{Consumer, invalid};
+use crate::cluster::EndAt;
 use crate::limits::MAX_TIMEOUT;
 use crate::{BoxError, Client, Error, Position};
 
@@ -31,6 +32,16 @@ impl StartAt {
             StartAt::Fail => None,
         }
     }
+}
+
+/// Which records of transactions are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Isolation {
+    /// All, also those of open and of aborted transactions.
+    ReadUncommitted,
+    /// Those of committed transactions. A partition ends where its first open transaction begins.
+    ReadCommitted,
 }
 
 /// Who commits the group's offsets.
@@ -74,6 +85,7 @@ pub(super) struct Settings {
     pub instance_id: Option<Arc<str>>,
     pub start_at: StartAt,
     pub if_out_of_range: Option<StartAt>,
+    pub end_at: EndAt,
     pub commits: Commits,
     pub session_timeout: Duration,
     pub heartbeat_interval: Duration,
@@ -114,6 +126,7 @@ impl Client {
             instance_id: None,
             start_at: StartAt::Start,
             if_out_of_range: None,
+            end_at: EndAt::HighWatermark,
             commits: Commits::Automatic(DEFAULT_COMMIT_INTERVAL),
             session_timeout: DEFAULT_SESSION_TIMEOUT,
             heartbeat_interval: DEFAULT_HEARTBEAT_INTERVAL,
@@ -170,6 +183,15 @@ impl ConsumerBuilder {
     /// The default is the same as [`start_at`](Self::start_at).
     pub fn if_out_of_range(mut self, go_to: StartAt) -> ConsumerBuilder {
         self.settings.if_out_of_range = Some(go_to);
+        self
+    }
+
+    /// The default is [`Isolation::ReadUncommitted`].
+    pub fn isolation(mut self, isolation: Isolation) -> ConsumerBuilder {
+        self.settings.end_at = match isolation {
+            Isolation::ReadUncommitted => EndAt::HighWatermark,
+            Isolation::ReadCommitted => EndAt::LastStable,
+        };
         self
     }
 

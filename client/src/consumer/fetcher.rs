@@ -15,13 +15,14 @@ use kafka_protocol::messages::{FetchRequest, FetchResponse};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 use tokio::time::{Instant, sleep_until};
 
+use super::aborted::Aborted;
 use super::limits::{FETCH_GRACE, MAX_FETCH_BYTES, RESPONSES_PER_LEADER};
 use super::lookup;
 use super::progress::{Next, Place, Stamp, Ticket};
 use super::reader::corrupt;
 use super::session::{FIRST_WITH_TOPIC_IDS, Session};
 use super::state::{Item, Run, Shared, State};
-use crate::cluster::{Connection, Leader};
+use crate::cluster::{Connection, EndAt, Leader};
 use crate::{Error, ErrorKind, TopicPartition};
 
 /// The first that can carry every codec.
@@ -120,6 +121,7 @@ impl Fetcher {
         let wait =
             if std::mem::take(&mut self.has_news) { Duration::ZERO } else { settings.fetch_wait };
         let request = (self.session.request(version, settings.partition_fetch_bytes as i32))
+            .with_isolation_level(settings.end_at as i8)
             .with_max_wait_ms(wait.as_millis() as i32)
             .with_min_bytes(settings.min_fetch_bytes as i32)
             .with_max_bytes(self.max_bytes as i32);
@@ -207,12 +209,19 @@ impl Fetcher {
                 match whole {
                     Ok(whole) => {
                         let progress = state.partitions.get_mut(&partition).expect("it is held");
-                        progress.high_watermark = Some(data.high_watermark);
+                        let (end, aborted) = match shared.settings.end_at {
+                            EndAt::HighWatermark => (data.high_watermark, None),
+                            EndAt::LastStable => {
+                                (data.last_stable_offset, data.aborted_transactions.take())
+                            }
+                        };
+                        progress.end = Some(end);
                         progress.trouble = None;
                         if let Some((length, to)) = whole {
                             (progress.next, progress.served) = (Next::At(to), Stamp::fresh());
                             let (bytes, _room) = (bytes.slice(..length), Some(room.clone()));
-                            state.push(&partition, Item::Run(Run { from, bytes, _room }));
+                            let aborted = Aborted::new(aborted.unwrap_or_default());
+                            state.push(&partition, Item::Run(Run { from, bytes, aborted, _room }));
                             self.session.advance(partition, to);
                         }
                     }
@@ -256,7 +265,7 @@ impl Fetcher {
                 let place = epoch.map_or(Place::at(end), |epoch| Place { offset: end, epoch });
                 progress.next = Next::At(place);
                 // Some clients commit the epoch of the leader at the time, which may have written nothing.
-                if data.diverging_epoch.end_offset >= offset && progress.high_watermark.is_none() {
+                if data.diverging_epoch.end_offset >= offset && progress.end.is_none() {
                     return None;
                 }
                 let error =

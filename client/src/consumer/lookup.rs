@@ -17,7 +17,7 @@ use super::limits::{MAX_LOOKUPS, OVERDUE_FETCH};
 use super::progress::{NO_EPOCH, Next, Place, Stamp};
 use super::state::{Shared, State};
 use super::{commits, fetcher};
-use crate::cluster::{EndAt, IfMissing, Topic};
+use crate::cluster::{IfMissing, Topic};
 use crate::{Error, ErrorKind, Position, TopicPartition};
 
 /// Returns only if one of its tasks has ended that should not.
@@ -163,7 +163,8 @@ impl Lookup {
     }
 
     async fn find_offsets(mut self, wanted: Vec<(TopicPartition, Position)>, deadline: Instant) {
-        let found = self.shared.cluster.offsets(&wanted, EndAt::HighWatermark, deadline).await;
+        let end_at = self.shared.settings.end_at;
+        let found = self.shared.cluster.offsets(&wanted, end_at, deadline).await;
         self.apply(|state, partition| {
             let index = wanted.binary_search_by(|(it, _)| it.cmp(partition));
             // Its epoch is that of the record at the offset, not of the one before.

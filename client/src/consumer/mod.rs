@@ -1,6 +1,7 @@
 //! The consumer. Background tasks look up, fetch, commit and keep the membership; the application's
 //! polls decode records and run the steps of rebalances. They meet in `state`.
 
+mod aborted;
 mod builder;
 mod commits;
 mod fetcher;
@@ -14,6 +15,7 @@ mod rebalance;
 mod received;
 mod session;
 mod state;
+mod transaction;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{self, Display};
@@ -27,7 +29,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 
 use builder::Settings;
-pub use builder::{Assignor, Commits, ConsumerBuilder, GroupProtocol, StartAt};
+pub use builder::{Assignor, Commits, ConsumerBuilder, GroupProtocol, Isolation, StartAt};
 pub use commits::Commit;
 use limits::{MAX_QUEUED_COMMITS, MAX_TOPIC_NAME_BYTES};
 pub use polling::Records;

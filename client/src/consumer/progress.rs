@@ -86,7 +86,8 @@ pub(super) struct Progress {
     /// After the last record that the application was given. `None` until the start is found.
     pub given: Option<Place>,
     pub committed: Option<Place>,
-    pub high_watermark: Option<i64>,
+    /// The high watermark, or the last stable offset if only committed records are read.
+    pub end: Option<i64>,
     pub topic_id: Uuid,
     pub leader: Leader,
     pub is_looked_up: bool,
@@ -106,7 +107,7 @@ impl Progress {
             next: Next::Find(position),
             given: None,
             committed: None,
-            high_watermark: None,
+            end: None,
             topic_id: Uuid::nil(),
             leader: Leader { node: None, epoch: NO_EPOCH },
             is_looked_up: false,
@@ -130,7 +131,7 @@ impl Progress {
     pub fn rewind(&mut self) {
         self.stamp = Stamp::fresh();
         self.next = self.given.map_or(self.next, Next::At);
-        self.high_watermark = None;
+        self.end = None;
         self.is_looked_up = false;
         self.not_before = None;
         self.trouble = None;
@@ -154,7 +155,7 @@ impl Progress {
     }
 
     pub fn is_fetched_to_end(&self) -> bool {
-        matches!((self.next, self.high_watermark), (Next::At(next), Some(end)) if next.offset >= end)
+        matches!((self.next, self.end), (Next::At(next), Some(end)) if next.offset >= end)
     }
 
     /// The place of a deleted topic is withheld: it would be taken for one in a new topic of that name.

@@ -102,11 +102,12 @@ impl Reader {
             }
             let header = batch::verify(&bytes[start..])?;
             self.next_batch += header.size_bytes;
-            if header.is_control() || header.record_count == 0 {
+            let body = start + HEADER_BYTES..self.next_batch;
+            let is_aborted = self.run.aborted.covers(&header, &bytes[body.clone()]);
+            if is_aborted || header.is_control() || header.record_count == 0 {
                 passed = Some(header);
                 continue;
             }
-            let body = start + HEADER_BYTES..self.next_batch;
             let (buffer, plain) = match header.compression() {
                 Compression::None if self.source.bytes.as_ptr() == bytes.as_ptr() => (None, body),
                 Compression::None => (Some(bytes.clone()), body),

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use tokio::sync::{Notify, OwnedSemaphorePermit, mpsc, watch};
 use tokio::time::Instant;
 
+use super::aborted::Aborted;
 use super::builder::Settings;
 use super::commits::Queued;
 use super::invalid;
@@ -39,6 +40,7 @@ pub(super) struct Shared {
 pub(super) struct Run {
     pub from: Place,
     pub bytes: Bytes,
+    pub aborted: Aborted,
     /// Shared by the runs of one response. The leader is asked for more when the last is dropped.
     pub _room: Option<Arc<OwnedSemaphorePermit>>,
 }
@@ -224,7 +226,8 @@ impl State {
         match progress.given {
             None => progress.given = Some(from),
             Some(_) => {
-                self.push(partition, Item::Run(Run { from, bytes: Bytes::new(), _room: None }));
+                let (bytes, aborted) = (Bytes::new(), Aborted::default());
+                self.push(partition, Item::Run(Run { from, bytes, aborted, _room: None }));
             }
         }
         self.wake();

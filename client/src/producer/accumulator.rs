@@ -19,6 +19,7 @@ use super::limits::{MIN_BATCHES_IN_MEMORY, RECORDS_BETWEEN_YIELDS};
 use super::memory::Memory;
 use super::partitioning::Choice;
 use super::settings::Settings;
+use super::transaction::Transaction;
 use crate::cluster::Topic;
 use crate::{Header, TopicPartition};
 
@@ -79,6 +80,8 @@ pub(super) struct Batches {
     pub opened: u64,
     pub unsettled: BTreeSet<u64>,
     pub losses: Losses,
+    /// What all unsettled batches belong to. A transactional producer always has one.
+    pub transaction: Option<Transaction>,
     pub closed: Vec<Batch>,
     /// The batches opened in this round, which ends at `linger_until`.
     lingering: Vec<(TopicPartition, u64)>,
@@ -100,6 +103,7 @@ impl Accumulator {
             opened: 0,
             unsettled: BTreeSet::new(),
             losses: Losses::default(),
+            transaction: None,
             closed: Vec::new(),
             lingering: Vec::new(),
             linger_until: None,
@@ -260,7 +264,9 @@ impl Batches {
         let partition = TopicPartition::new(destination.topic.name.clone(), index as i32);
         let receipt = Receipt::new(partition.clone());
         let origin = Origin { receipt, number, buffer_bytes: capacity };
-        slot.open = Some((origin, BatchBuilder::with_buffer(self.codec, buffer)));
+        let builder = BatchBuilder::with_buffer(self.codec, buffer);
+        let builder = if self.transaction.is_some() { builder.transactional() } else { builder };
+        slot.open = Some((origin, builder));
         destination.last_used = now;
         self.opened += 1;
         self.unsettled.insert(number);

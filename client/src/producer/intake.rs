@@ -118,7 +118,11 @@ impl Intake {
             Ok(placed) => (Ok(placed), bytes.is_unique().then(|| Vec::from(bytes))),
             Err(failure) => {
                 tracing::warn!("{records} records were not acknowledged: {failure}");
-                (Err(self.lock().batches.losses.add(failure, records, bytes)), None)
+                let batches = &mut self.lock().batches;
+                if let Some(transaction) = &mut batches.transaction {
+                    transaction.fail(&failure);
+                }
+                (Err(batches.losses.add(failure, records, bytes)), None)
             }
         };
         if batch.origin.receipt.settle(batch.records, batch.total, fate) {

@@ -17,6 +17,9 @@ pub const DEFAULT_MEMORY_BYTES: usize = 32 << 20;
 /// As Java's `delivery.timeout.ms`.
 pub const DEFAULT_DELIVERY_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// As Java's `transaction.timeout.ms`.
+pub const DEFAULT_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(60);
+
 /// The most that a batch or a record can be set to. With [`FULL_REQUEST_BYTES`] it stays under the
 /// 100 MiB at which a broker hangs up by default, without saying why.
 pub const MAX_BATCH_BYTES: usize = 90 << 20;

@@ -13,6 +13,7 @@ mod partitioning;
 mod record;
 mod sequencer;
 mod settings;
+mod transaction;
 
 use std::fmt;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub use partitioning::{Partitioner, Partitioning, Placement};
 pub use record::{RawRecord, Record, SendError};
 use settings::Settings;
 pub use settings::{Acks, Compression, ProducerBuilder};
+pub use transaction::TransactionalProducer;
 
 use crate::cluster::Cluster;
 use crate::{Encode, Error};

@@ -1,12 +1,13 @@
 //! A producer's settings, checked once when it is built.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use corelog_wire::compression::Compression as Codec;
 
 use super::limits::*;
-use super::{Partitioning, Producer};
+use super::{Partitioning, Producer, TransactionalProducer};
 use crate::cluster::IfMissing;
 use crate::limits::MAX_TIMEOUT;
 use crate::{Client, Error, ErrorKind};
@@ -49,6 +50,8 @@ pub(super) struct Settings {
     pub delivery_timeout: Duration,
     pub partitioning: Partitioning,
     pub if_missing: IfMissing,
+    pub transactional_id: Option<Arc<str>>,
+    pub transaction_timeout: Duration,
 }
 
 impl Settings {
@@ -56,7 +59,19 @@ impl Settings {
         self.idempotent.unwrap_or(self.acks == Acks::All)
     }
 
+    pub fn is_transactional(&self) -> bool {
+        self.transactional_id.is_some()
+    }
+
     fn check(&self) -> Result<(), String> {
+        if let Some(id) = &self.transactional_id {
+            if id.is_empty() || i16::try_from(id.len()).is_err() {
+                return Err(format!("a transactional id must have 1 to {} bytes", i16::MAX));
+            }
+            if !self.is_idempotent() {
+                return Err("a transactional producer needs idempotence and Acks::All".to_owned());
+            }
+        }
         if self.is_idempotent() && self.acks != Acks::All {
             return Err(format!("an idempotent producer needs Acks::All, not {:?}", self.acks));
         }
@@ -100,6 +115,8 @@ impl Client {
             delivery_timeout: DEFAULT_DELIVERY_TIMEOUT,
             partitioning: Partitioning::Sticky,
             if_missing: IfMissing::Report,
+            transactional_id: None,
+            transaction_timeout: DEFAULT_TRANSACTION_TIMEOUT,
         };
         ProducerBuilder { client: self.clone(), settings }
     }
@@ -176,6 +193,20 @@ impl ProducerBuilder {
     pub fn create_topics(mut self, create: bool) -> ProducerBuilder {
         self.settings.if_missing = if create { IfMissing::Create } else { IfMissing::Report };
         self
+    }
+
+    /// How long after its first write the broker aborts a transaction that has not ended. The
+    /// default is 60 s.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> ProducerBuilder {
+        self.settings.transaction_timeout = timeout.min(MAX_TIMEOUT);
+        self
+    }
+
+    /// As [`build`](Self::build), for a producer that writes in transactions. Returns once earlier
+    /// producers with this transactional id are fenced, and what they left open has ended.
+    pub async fn build_transactional(mut self, id: &str) -> Result<TransactionalProducer, Error> {
+        self.settings.transactional_id = Some(id.into());
+        TransactionalProducer::start(self.build()?, id).await
     }
 
     /// Checks the settings, and starts the producer's task on the current tokio runtime.

@@ -16,3 +16,4 @@ mod groups_mishaps;
 mod operating;
 mod producing;
 mod security;
+mod transactions;

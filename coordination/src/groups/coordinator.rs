@@ -4,21 +4,27 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use corelog_wire::batch::Marker;
+use kafka_protocol::messages::OffsetCommitRequest;
+
 use super::administration;
 use super::context::{Context, Usage};
 use super::group::Group;
-use super::record::Record;
+use super::pending::{self, Pending};
+use super::record::{OffsetRecord, Record};
 use super::sweep::{self, Goal, Sweep};
 use super::timers::Timers;
 use super::{Caller, Config, Effects, Name, ReplayError, Reply, Request, Ticket};
 use crate::limits::{MAX_SWEEP_WORK_PER_CALL, MAX_TIMERS_PER_CALL};
 use crate::metadata::{Image, TopicChange};
+use crate::transactions::TransactionId;
 
 /// Replay the log into a new one, call [`Coordinator::on_loaded`], and then it serves.
 pub struct Coordinator {
     config: Config,
     pub(super) groups: BTreeMap<Name, Group>,
     pub(super) usage: Usage,
+    pending: Pending,
     timers: Timers,
     random: fastrand::Rng,
     /// The metadata as of the last `on_metadata`.
@@ -35,6 +41,7 @@ impl Coordinator {
             config,
             groups: BTreeMap::new(),
             usage: Usage::default(),
+            pending: Pending::default(),
             timers: Timers::default(),
             random: fastrand::Rng::with_seed(seed),
             image: Image::default(),
@@ -46,6 +53,9 @@ impl Coordinator {
 
     /// Takes the log's records, oldest first. The bounds do not apply: what was stored is loaded.
     pub fn replay(&mut self, key: &[u8], value: Option<&[u8]>) -> Result<(), ReplayError> {
+        if let Some(key) = key.strip_prefix(&pending::RECORD_TYPE.to_be_bytes()) {
+            return self.pending.replay(key, value);
+        }
         let (id, record) = Record::decode(key, value)?;
         let id = self.name_of(id);
         let group = self.groups.entry(id.clone()).or_default();
@@ -76,16 +86,77 @@ impl Coordinator {
         now_ms: i64,
         effects: &mut Effects,
     ) {
-        if let Request::ListGroups(request) = &request {
-            let response = administration::list(&self.groups, request);
-            return effects.replies.push((ticket, Reply::ListGroups(response)));
-        }
-        let id = self.name_of(request.group_id().expect("only a list names no group"));
-        self.with_group(&id, image, now_ms, effects, |group, cx| {
-            if let Some(reply) = group.handle(cx, ticket, caller, version, request) {
-                cx.reply(ticket, reply);
+        let reply = match request {
+            Request::ListGroups(request) => {
+                Reply::ListGroups(administration::list(&self.groups, &request))
             }
+            Request::TxnOffsetCommit(request, transaction) => {
+                self.commit_later(&request, transaction, image, now_ms, effects)
+            }
+            Request::Marker(marker) => self.end_transaction(marker, image, now_ms, effects),
+            request => {
+                let id = self.name_of(request.group_id().expect("the others name a group"));
+                let must_be_stable = matches!(request, Request::StableOffsetFetch(_));
+                let handle = |group: &mut Group, cx: &mut Context| {
+                    group.handle(cx, ticket, caller, version, request)
+                };
+                let Some(mut reply) = self.with_group(&id, image, now_ms, effects, handle) else {
+                    return;
+                };
+                match &mut reply {
+                    Reply::OffsetFetch(row) if must_be_stable => {
+                        self.pending.refuse_unstable(&id, row);
+                    }
+                    Reply::OffsetCommit(_) | Reply::OffsetDelete(_) | Reply::DeleteGroup(_) => {
+                        self.pending.yield_to(&id, &reply, effects);
+                    }
+                    _ => {}
+                }
+                reply
+            }
+        };
+        effects.replies.push((ticket, reply));
+    }
+
+    fn commit_later(
+        &mut self,
+        request: &OffsetCommitRequest,
+        transaction: TransactionId,
+        image: &Image,
+        now_ms: i64,
+        effects: &mut Effects,
+    ) -> Reply {
+        let (id, mut pending) =
+            (self.name_of(&request.group_id), std::mem::take(&mut self.pending));
+        let is_full = self.groups.len() + pending.groups() >= self.config.max_groups;
+        let response = self.with_group(&id, image, now_ms, effects, |group, cx| {
+            Group::answer_commit(cx, request, |cx, commits| {
+                group.check_producer(cx, request, &commits)?;
+                let room = if is_full && !group.exists() { 0 } else { cx.room.offsets };
+                let room = room.saturating_sub(pending.bytes);
+                pending.add(transaction, (&id, commits), room, cx.effects)
+            })
         });
+        self.pending = pending;
+        Reply::OffsetCommit(response)
+    }
+
+    fn end_transaction(
+        &mut self,
+        marker: Marker,
+        image: &Image,
+        now_ms: i64,
+        effects: &mut Effects,
+    ) -> Reply {
+        for (id, offsets) in self.pending.end(marker, now_ms, effects) {
+            self.with_group(&id, image, now_ms, effects, |group, cx| {
+                for ((topic, partition), (_, committed)) in offsets {
+                    let committed = Some(committed);
+                    group.offsets.write(cx, OffsetRecord { topic, partition, committed });
+                }
+            });
+        }
+        Reply::Marked
     }
 
     /// Each consumer group looks at the new topics when its next heartbeat comes.
@@ -109,13 +180,14 @@ impl Coordinator {
             let Some((id, timer)) = self.timers.pop_due(now_ms) else { break };
             self.with_group(&id, image, now_ms, effects, |group, cx| group.on_timer(cx, timer));
         }
+        self.pending.expire(now_ms, effects);
         self.continue_sweep(Goal::Orphans, image, now_ms, effects);
         self.continue_sweep(Goal::Expiry, image, now_ms, effects);
     }
 
     pub fn next_deadline_ms(&self) -> Option<i64> {
         let deadlines = [self.timers.next_deadline_ms(), self.orphans.due_ms, self.expiry.due_ms];
-        deadlines.into_iter().flatten().min()
+        deadlines.into_iter().flatten().chain(self.pending.next_deadline_ms()).min()
     }
 
     fn name_of(&self, id: &str) -> Name {
@@ -136,7 +208,10 @@ impl Coordinator {
         let before = group.usage(id);
         let mut room = Usage {
             membership: self.config.max_membership_bytes.saturating_sub(self.usage.membership),
-            offsets: self.config.max_offsets_bytes.saturating_sub(self.usage.offsets),
+            offsets: self
+                .config
+                .max_offsets_bytes
+                .saturating_sub(self.usage.offsets + self.pending.bytes),
         };
         if !group.exists() && (is_full || room.membership < id.len()) {
             room = Usage::default();

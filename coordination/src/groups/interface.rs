@@ -1,7 +1,7 @@
 //! What goes into a coordinator, and what comes out.
 
-use bytes::Bytes;
 use corelog_wire::acl::{Operation, ResourceType};
+use corelog_wire::batch::Marker;
 use kafka_protocol::messages::delete_groups_response::DeletableGroupResult;
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestGroup;
 use kafka_protocol::messages::offset_fetch_response::OffsetFetchResponseGroup;
@@ -15,17 +15,7 @@ use kafka_protocol::messages::{
 
 use crate::metadata::Image;
 use crate::metadata::security::Subject;
-
-/// The partition of `__consumer_offsets` that holds a group. It is the one that Kafka chooses.
-pub fn partition_for(group_id: &str, partitions: usize) -> i32 {
-    let java_hash = (group_id.encode_utf16())
-        .fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    (java_hash.checked_abs().unwrap_or(0) as usize % partitions) as i32
-}
-
-/// The driver's name for a request. Each gets exactly one reply, maybe from a later call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(pub u64);
+use crate::transactions::TransactionId;
 
 #[derive(Clone, Debug, Default)]
 pub struct Caller {
@@ -52,9 +42,15 @@ pub enum Request {
     LeaveGroup(LeaveGroupRequest),
     ConsumerGroupHeartbeat(ConsumerGroupHeartbeatRequest),
     OffsetCommit(OffsetCommitRequest),
+    /// A commit that takes effect if its transaction does. The reply is that of an `OffsetCommit`.
+    TxnOffsetCommit(OffsetCommitRequest, TransactionId),
+    /// Ends a transaction, for all groups of the coordinator.
+    Marker(Marker),
     OffsetDelete(OffsetDeleteRequest),
     /// In the shape of version 8 and later, whatever the version.
     OffsetFetch(OffsetFetchRequestGroup),
+    /// The same, with an error for each partition that an open transaction has an offset for.
+    StableOffsetFetch(OffsetFetchRequestGroup),
     ListGroups(ListGroupsRequest),
     DescribeGroup(GroupId),
     ConsumerGroupDescribe(GroupId),
@@ -62,7 +58,7 @@ pub enum Request {
 }
 
 impl Request {
-    /// `None` for the list, which is about no one group.
+    /// `None` for the list and for a marker, which are about no one group.
     pub fn group_id(&self) -> Option<&str> {
         Some(match self {
             Request::JoinGroup(request) => &request.group_id,
@@ -70,13 +66,17 @@ impl Request {
             Request::Heartbeat(request) => &request.group_id,
             Request::LeaveGroup(request) => &request.group_id,
             Request::ConsumerGroupHeartbeat(request) => &request.group_id,
-            Request::OffsetCommit(request) => &request.group_id,
+            Request::OffsetCommit(request) | Request::TxnOffsetCommit(request, _) => {
+                &request.group_id
+            }
             Request::OffsetDelete(request) => &request.group_id,
-            Request::OffsetFetch(request) => &request.group_id,
+            Request::OffsetFetch(request) | Request::StableOffsetFetch(request) => {
+                &request.group_id
+            }
             Request::DescribeGroup(id)
             | Request::ConsumerGroupDescribe(id)
             | Request::DeleteGroup(id) => id,
-            Request::ListGroups(_) => return None,
+            Request::ListGroups(_) | Request::Marker(_) => return None,
         })
     }
 }
@@ -96,23 +96,7 @@ pub enum Reply {
     DescribeGroup(describe_groups_response::DescribedGroup),
     ConsumerGroupDescribe(consumer_group_describe_response::DescribedGroup),
     DeleteGroup(DeletableGroupResult),
+    Marked,
 }
 
-/// Calls append to this. The records of one call must become durable all together or not at all,
-/// and a reply may be sent once every record up to its call is durable.
-#[derive(Debug, Default)]
-pub struct Effects {
-    /// Keys and values. No value is a tombstone.
-    pub records: Vec<(Bytes, Option<Bytes>)>,
-    pub replies: Vec<(Ticket, Reply)>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ReplayError {
-    #[error("a record is cut short or malformed")]
-    Malformed,
-    #[error("a record of type {kind} has version {version}, which a newer release wrote")]
-    UnknownVersion { kind: i16, version: i16 },
-    #[error("a record has type {0}, which a newer release wrote")]
-    UnknownType(i16),
-}
+pub type Effects = crate::coordinator::Effects<Reply, std::convert::Infallible>;

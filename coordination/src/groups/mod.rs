@@ -7,7 +7,6 @@
 
 mod administration;
 mod classic;
-mod codec;
 mod config;
 mod consumer;
 mod consumer_protocol;
@@ -20,6 +19,7 @@ mod join;
 mod migration;
 mod offset_requests;
 mod offsets;
+mod pending;
 mod record;
 mod routing;
 mod sweep;
@@ -28,17 +28,16 @@ mod tests;
 mod timers;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 pub use config::{Assignor, Config, MigrationPolicy};
 pub use coordinator::Coordinator;
 use corelog_wire::PartitionId;
-pub use interface::{Caller, Effects, ReplayError, Reply, Request, Ticket, partition_for};
+pub use interface::{Caller, Effects, Reply, Request};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 
-/// A string that the coordinator keeps. It is a copy, so it holds no request's frame.
-type Name = Arc<str>;
+use crate::coordinator::{Name, codec};
+pub use crate::coordinator::{ReplayError, Ticket, partition_for};
 
 type Partitions = BTreeSet<PartitionId>;
 

@@ -28,7 +28,7 @@ use crate::limits::MAX_GROUP_STRING_BYTES;
 use crate::metadata::Image;
 
 /// By partition, so that a request which repeats one writes it once.
-type Commits<'a> = BTreeMap<PartitionId, (&'a str, Committed)>;
+pub type Commits<'a> = BTreeMap<PartitionId, (&'a str, Committed)>;
 
 fn find_partition(image: &Image, topic: &str, index: i32) -> Result<PartitionId, ResponseError> {
     let topic = image.topic(topic).filter(|topic| (index as usize) < topic.partitions.len());
@@ -41,6 +41,15 @@ impl Group {
         cx: &mut Context,
         version: i16,
         request: &OffsetCommitRequest,
+    ) -> OffsetCommitResponse {
+        Group::answer_commit(cx, request, |cx, commits| self.commit(cx, version, request, commits))
+    }
+
+    /// Gives `commit` the offsets that are valid.
+    pub fn answer_commit(
+        cx: &mut Context,
+        request: &OffsetCommitRequest,
+        commit: impl FnOnce(&mut Context, Commits) -> Result<(), ResponseError>,
     ) -> OffsetCommitResponse {
         let max_metadata_bytes = cx.config.offset_metadata_max_bytes.min(MAX_GROUP_STRING_BYTES);
         let retention_ms = Some(request.retention_time_ms).filter(|&ms| ms != -1);
@@ -75,7 +84,7 @@ impl Group {
             let response = OffsetCommitResponseTopic::default().with_name(topic.name.clone());
             topics.push(response.with_partitions(partitions.collect()));
         }
-        if let Err(error) = self.commit(cx, version, request, commits) {
+        if let Err(error) = commit(cx, commits) {
             (topics.iter_mut().flat_map(|topic| &mut topic.partitions))
                 .filter(|partition| partition.error_code != UnknownTopicOrPartition.code())
                 .for_each(|partition| partition.error_code = error.code());
@@ -83,12 +92,12 @@ impl Group {
         OffsetCommitResponse::default().with_topics(topics)
     }
 
-    fn commit(
-        &mut self,
+    fn check_committer(
+        &self,
         cx: &mut Context,
         version: i16,
         request: &OffsetCommitRequest,
-        commits: Commits,
+        commits: &Commits,
     ) -> Result<(), ResponseError> {
         // Old clients commit under the empty group id, and Kafka lets them.
         if !cx.group_id.is_empty() {
@@ -106,7 +115,36 @@ impl Group {
         } else {
             self.classic.check_commit(cx, sender, epoch)?;
         }
+        Ok(())
+    }
 
+    /// A producer need not name a member, and may commit during a rebalance.
+    pub fn check_producer(
+        &self,
+        cx: &mut Context,
+        request: &OffsetCommitRequest,
+        commits: &Commits,
+    ) -> Result<(), ResponseError> {
+        check_group_id(cx.group_id)?;
+        let names_nobody = request.generation_id_or_member_epoch < 0
+            && request.member_id.is_empty()
+            && request.group_instance_id.is_none();
+        match self.check_committer(cx, 9, request, commits) {
+            Err(UnknownMemberId) if names_nobody => Ok(()),
+            Err(RebalanceInProgress) => Ok(()),
+            Err(GroupIdNotFound | StaleMemberEpoch) => Err(IllegalGeneration),
+            other => other,
+        }
+    }
+
+    fn commit(
+        &mut self,
+        cx: &mut Context,
+        version: i16,
+        request: &OffsetCommitRequest,
+        commits: Commits,
+    ) -> Result<(), ResponseError> {
+        self.check_committer(cx, version, request, &commits)?;
         let (mut added, mut freed) = (0, 0);
         for (partition, (topic, committed)) in &commits {
             let bytes = |committed| offset_bytes(topic, committed) + cx.group_id.len();
@@ -216,7 +254,7 @@ impl Group {
     }
 }
 
-fn fetched(index: i32, committed: Option<&Committed>) -> OffsetFetchResponsePartitions {
+pub fn fetched(index: i32, committed: Option<&Committed>) -> OffsetFetchResponsePartitions {
     let response = OffsetFetchResponsePartitions::default().with_partition_index(index);
     match committed {
         Some(committed) => response

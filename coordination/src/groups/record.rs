@@ -256,7 +256,7 @@ fn decode<T>(
     read(&mut value).map(Some).ok_or(ReplayError::Malformed)
 }
 
-fn write_committed(out: &mut Writer, committed: &Committed) {
+pub fn write_committed(out: &mut Writer, committed: &Committed) {
     out.i64(committed.offset);
     out.i32(committed.leader_epoch);
     out.string(&committed.metadata);
@@ -268,7 +268,7 @@ fn write_committed(out: &mut Writer, committed: &Committed) {
     }
 }
 
-fn read_committed(value: &mut Reader) -> Option<Committed> {
+pub fn read_committed(value: &mut Reader) -> Option<Committed> {
     let mut committed = Committed {
         offset: value.i64()?,
         leader_epoch: value.i32()?,

@@ -62,13 +62,17 @@ impl Group {
             Request::OffsetDelete(request) => {
                 Reply::OffsetDelete(self.delete_offsets(cx, &request))
             }
-            Request::OffsetFetch(request) => Reply::OffsetFetch(self.fetch_offsets(cx, &request)),
+            Request::OffsetFetch(request) | Request::StableOffsetFetch(request) => {
+                Reply::OffsetFetch(self.fetch_offsets(cx, &request))
+            }
             Request::DescribeGroup(id) => Reply::DescribeGroup(self.describe_classic(id, version)),
             Request::ConsumerGroupDescribe(id) => {
                 Reply::ConsumerGroupDescribe(self.describe_consumer(cx, id))
             }
             Request::DeleteGroup(id) => Reply::DeleteGroup(self.delete_if_empty(cx, id)),
-            Request::ListGroups(_) => unreachable!("the list is not about one group"),
+            Request::ListGroups(_) | Request::Marker(_) | Request::TxnOffsetCommit(..) => {
+                unreachable!("the coordinator answers these")
+            }
         })
     }
 

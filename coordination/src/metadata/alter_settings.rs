@@ -12,8 +12,8 @@ use super::changes::Changes;
 use super::draft::Rules;
 use super::topic_name::{named_twice, repeated_names};
 use super::{
-    ClusterDefaults, Command, Decision, Image, OFFSETS_TOPIC, Record, Refusal, Topic,
-    check_topic_name,
+    ClusterDefaults, Command, Decision, Image, Record, Refusal, Topic, check_topic_name,
+    is_reserved_topic_name,
 };
 use crate::limits::MAX_ALTERED_TOPICS;
 
@@ -45,11 +45,11 @@ impl Command for AlterSettings {
             let settings = revise(topic.as_ref().map_or(&none, |topic| &topic.settings))
                 .map_err(|problem| Refusal::new(InvalidConfig, problem))?;
             let topic = topic?;
-            // Retention would remove the only copy of old commits.
-            if name == OFFSETS_TOPIC
+            // Retention would remove the only copy of old commits, or of a transaction.
+            if is_reserved_topic_name(&name)
                 && settings.get("cleanup.policy").is_none_or(|policy| policy != "compact")
             {
-                let message = format!("{OFFSETS_TOPIC} must keep cleanup.policy=compact.");
+                let message = format!("{name} must keep cleanup.policy=compact.");
                 return Err(Refusal::new(InvalidConfig, message));
             }
             if settings != topic.settings {

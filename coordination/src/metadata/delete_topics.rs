@@ -13,7 +13,7 @@ use kafka_protocol::ResponseError::{InvalidRequest, UnknownTopicId};
 use serde::{Deserialize, Serialize};
 
 use super::topic_name::named_twice;
-use super::{Command, Decision, Image, OFFSETS_TOPIC, Record, Refusal, Removal, Topic};
+use super::{Command, Decision, Image, Record, Refusal, Removal, Topic, is_reserved_topic_name};
 
 /// A topic as a client named it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Command for DeleteTopics {
 }
 
 fn check_deletable(topic: &Arc<Topic>) -> Result<Arc<Topic>, Refusal> {
-    if topic.name == OFFSETS_TOPIC {
+    if is_reserved_topic_name(&topic.name) {
         return Err(Refusal::new(InvalidRequest, "An internal topic cannot be deleted."));
     }
     Ok(topic.clone())

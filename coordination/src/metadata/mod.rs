@@ -79,4 +79,4 @@ pub use planning::{
 };
 pub use reassignment::{Decommission, GrowInternalTopics, Reassign, Reassignment, Recommission};
 pub use record::{ClusterDefaults, ClusterId, Node, NodeState, Partition, Record, Removal, Topic};
-pub use topic_name::{OFFSETS_TOPIC, check_topic_name, is_reserved_topic_name};
+pub use topic_name::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_reserved_topic_name};

@@ -10,6 +10,9 @@ use crate::limits::MAX_TOPIC_NAME_BYTES;
 /// Holds the groups and their offsets. Only the node creates it or writes to it.
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
+/// The same for the state of transactional ids.
+pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+
 /// Refuses a name that no topic can have.
 pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);

@@ -2,15 +2,23 @@
 
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
-use kafka_protocol::messages::api_versions_response::ApiVersion;
+use kafka_protocol::messages::api_versions_response::{
+    ApiVersion, FinalizedFeatureKey, SupportedFeatureKey,
+};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::VersionRange;
 
 use super::Request;
 use super::rights::Guarded;
+use super::transactions::add_partitions;
 use crate::connection::{Closing, Response};
 
-pub const SERVED: [(i16, VersionRange); 47] = [
+const FIRST_WITH_FEATURES: i16 = 3;
+
+/// It tells clients to use an epoch for each transaction (KIP-890).
+const TRANSACTIONS_FEATURE: (&str, i16) = ("transaction.version", 2);
+
+pub const SERVED: [(i16, VersionRange); 54] = [
     served::<ProduceRequest>(),
     served::<FetchRequest>(),
     served::<ListOffsetsRequest>(),
@@ -58,6 +66,16 @@ pub const SERVED: [(i16, VersionRange); 47] = [
     served::<AlterUserScramCredentialsRequest>(),
     served::<DescribeClientQuotasRequest>(),
     served::<AlterClientQuotasRequest>(),
+    (
+        served::<AddPartitionsToTxnRequest>().0,
+        VersionRange { min: 0, max: add_partitions::NEWEST_VERSION },
+    ),
+    served::<AddOffsetsToTxnRequest>(),
+    served::<TxnOffsetCommitRequest>(),
+    served::<EndTxnRequest>(),
+    served::<WriteTxnMarkersRequest>(),
+    served::<ListTransactionsRequest>(),
+    served::<DescribeTransactionsRequest>(),
 ];
 
 /// Only an API that states its rights can be served.
@@ -93,7 +111,19 @@ pub(super) fn handle(version: i16, request: ApiVersionsRequest) -> ApiVersionsRe
         true => listing((key, VersionRange { min: 0, ..range })),
         false => listing((key, range)),
     };
-    ApiVersionsResponse::default().with_api_keys(SERVED.map(listed).to_vec())
+    let response = ApiVersionsResponse::default().with_api_keys(SERVED.map(listed).to_vec());
+    if version < FIRST_WITH_FEATURES {
+        return response;
+    }
+    let (name, level) = TRANSACTIONS_FEATURE;
+    let supported = SupportedFeatureKey::default().with_name(name.into());
+    let finalized = FinalizedFeatureKey::default().with_name(name.into());
+    response
+        .with_supported_features(vec![supported.with_min_version(level).with_max_version(level)])
+        .with_finalized_features(vec![
+            finalized.with_min_version_level(level).with_max_version_level(level),
+        ])
+        .with_finalized_features_epoch(0)
 }
 
 pub(super) fn unsupported_version() -> ApiVersionsResponse {

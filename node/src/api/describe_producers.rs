@@ -1,4 +1,4 @@
-//! DescribeProducers, v0: the idempotent producers that a partition remembers.
+//! DescribeProducers, v0: the producers that a partition remembers.
 
 use std::rc::Rc;
 
@@ -73,13 +73,12 @@ async fn describe_all(
     results
 }
 
-/// No producer has a transaction, and so none has a coordinator.
 fn state_of(producer: &ActiveProducer) -> ProducerState {
     ProducerState::default()
         .with_producer_id(producer.id.0.into())
         .with_producer_epoch(producer.epoch.into())
         .with_last_sequence(producer.last_sequence)
         .with_last_timestamp(producer.last_timestamp)
-        .with_coordinator_epoch(-1)
-        .with_current_txn_start_offset(-1)
+        .with_coordinator_epoch(producer.coordinator_epoch)
+        .with_current_txn_start_offset(producer.open_since.map_or(-1, |first| first.0))
 }

@@ -1,10 +1,10 @@
-//! FindCoordinator, v0 to v6: the leader of the group's partition of `__consumer_offsets`. The first
-//! that asks for a group makes that topic.
+//! FindCoordinator, v0 to v6: the leader of a group's or a transactional id's partition. The first
+//! that asks for either kind makes its topic.
 
 use std::sync::Arc;
 
-use corelog_coordination::groups::partition_for;
-use corelog_coordination::metadata::{Image, Refusal, Topic};
+use corelog_coordination::coordinator::partition_for;
+use corelog_coordination::metadata::{Image, OFFSETS_TOPIC, Refusal, TRANSACTIONS_TOPIC, Topic};
 use corelog_shard::runtime;
 use corelog_wire::acl::Operation::Describe;
 use kafka_protocol::ResponseError::{CoordinatorNotAvailable, InvalidRequest, UnsupportedVersion};
@@ -13,7 +13,7 @@ use kafka_protocol::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 
 use super::brokers::{self, Broker};
 use super::context::Context;
-use crate::groups;
+use crate::coordinators;
 use crate::security::{Client, Resource};
 
 /// The first version that asks for several keys.
@@ -70,20 +70,23 @@ pub async fn handle(
         .with_port(found.port)
 }
 
-fn leader(image: &Image, listener: &str, topic: &Topic, group: &str) -> Result<Broker, Refusal> {
-    let partition = topic.partition(partition_for(group, topic.partitions.len()));
+fn leader(image: &Image, listener: &str, topic: &Topic, key: &str) -> Result<Broker, Refusal> {
+    let partition = topic.partition(partition_for(key, topic.partitions.len()));
     let leader = partition.and_then(|partition| brokers::live(image, listener, partition.leader?));
     leader.ok_or_else(|| {
-        Refusal::new(CoordinatorNotAvailable, "The group's partition has no leader.")
+        Refusal::new(CoordinatorNotAvailable, "The coordinator's partition has no leader.")
     })
 }
 
 async fn prepare(context: &Context, version: i16, key_type: i8) -> Result<Arc<Topic>, Refusal> {
+    let find = async |name| {
+        let topic = coordinators::topic::find_or_create(context, name).await;
+        topic.map_err(|refusal| Refusal { error: CoordinatorNotAvailable, ..refusal })
+    };
     match key_type {
-        GROUP => (groups::topic::find_or_create(context).await)
-            .map_err(|refusal| Refusal { error: CoordinatorNotAvailable, ..refusal }),
+        GROUP => find(OFFSETS_TOPIC).await,
+        TRANSACTION => find(TRANSACTIONS_TOPIC).await,
         // Not an error that clients retry: no coordinator is going to appear.
-        TRANSACTION => Err(Refusal::new(UnsupportedVersion, "corelog has no transactions.")),
         SHARE_GROUP if version >= SHARE_GROUPS_SINCE => {
             Err(Refusal::new(UnsupportedVersion, "corelog has no share groups."))
         }

@@ -27,6 +27,7 @@ const FIRST_WITH_EPOCHS: i16 = 4;
 const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 /// The replica id of a tool that wants this replica's own offsets, whoever leads.
 const DEBUGGING_REPLICA: i32 = -2;
+const READ_COMMITTED: i8 = 1;
 const NO_TIMESTAMP: i64 = -1;
 
 #[derive(Clone, Copy)]
@@ -43,6 +44,7 @@ struct Question {
     target: Target,
     believed: Option<LeaderEpoch>,
     read_from: ReadFrom,
+    reads_committed: bool,
     query: Query,
 }
 
@@ -89,6 +91,7 @@ pub async fn handle(
         DEBUGGING_REPLICA => ReadFrom::AnyInSync,
         _ => ReadFrom::Leader,
     };
+    let reads_committed = request.isolation_level == READ_COMMITTED;
     let (mut queries, mut answers) = (ByOwner::default(), Vec::new());
     for (number, right, route, partition) in named {
         let index = partition.partition_index;
@@ -102,7 +105,7 @@ pub async fn handle(
             Ok((target, query)) => queries.push(
                 target.owner,
                 answers.len(),
-                Question { target, believed, read_from, query },
+                Question { target, believed, read_from, reads_committed, query },
             ),
             Err(error) => answer.error_code = error.code(),
         }
@@ -147,7 +150,7 @@ async fn look_up_all(
 }
 
 async fn answer(owner: &Shard, question: Question) -> Result<Option<Answer>, ResponseError> {
-    let Question { mut target, believed, read_from, query } = question;
+    let Question { mut target, believed, read_from, reads_committed, query } = question;
     let (replicas, id) = (&owner.replicas, target.id);
     let caught_up = if read_from == ReadFrom::Leader {
         replicas.check_leader(id, believed)?;
@@ -157,7 +160,7 @@ async fn answer(owner: &Shard, question: Question) -> Result<Option<Answer>, Res
         Ok(replicas.check_fetch(id, believed, read_from, log_start)?)
     };
     target.leader_epoch = replicas.leads(id).unwrap_or(target.leader_epoch);
-    let found = look_up(owner, target, query).await.map_err(read_error_code)?;
+    let found = look_up(owner, target, query, reads_committed).await.map_err(read_error_code)?;
     match (query, &found) {
         (Query::Latest | Query::MaxTimestamp, _) | (Query::Time(_), None) => {
             caught_up.map(|()| found)
@@ -166,12 +169,18 @@ async fn answer(owner: &Shard, question: Question) -> Result<Option<Answer>, Res
     }
 }
 
-async fn look_up(owner: &Shard, target: Target, query: Query) -> Result<Option<Answer>, ReadError> {
+async fn look_up(
+    owner: &Shard,
+    target: Target,
+    query: Query,
+    reads_committed: bool,
+) -> Result<Option<Answer>, ReadError> {
     let (store, id) = (&owner.store, target.id);
     let bounds = store.bounds(id)?;
     let end =
         |offset, leader_epoch| Ok(Some(Answer { offset, timestamp: NO_TIMESTAMP, leader_epoch }));
     let time = match query {
+        Query::Latest if reads_committed => return end(bounds.last_stable, target.leader_epoch),
         Query::Latest => return end(bounds.high_watermark, target.leader_epoch),
         Query::Earliest => {
             let written_in = store.epoch_at(id, bounds.log_start)?;
@@ -188,5 +197,6 @@ async fn look_up(owner: &Shard, target: Target, query: Query) -> Result<Option<A
         Some(record) => record,
         None => owner.decompress(move || found.record()).await,
     };
+    let record = record.filter(|&(offset, _)| !reads_committed || offset < bounds.last_stable);
     Ok(record.map(|(offset, timestamp)| Answer { offset, timestamp, leader_epoch }))
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use corelog_coordination::limits::MAX_PARTITIONS_PER_REQUEST;
 use corelog_coordination::metadata::{
-    CreateMode, CreateTopics, Image, NewTopic, OFFSETS_TOPIC, Partition, Topic, check_topic_name,
+    CreateMode, CreateTopics, Image, NewTopic, OFFSETS_TOPIC, Partition, TRANSACTIONS_TOPIC, Topic,
+    check_topic_name, is_reserved_topic_name,
 };
 use corelog_wire::acl::Operation::{Create, Describe};
 use corelog_wire::{PartitionId, TopicId};
@@ -18,7 +19,7 @@ use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use super::brokers;
 use super::context::Context;
 use crate::control::new_topic_id;
-use crate::groups;
+use crate::coordinators;
 use crate::security::{Client, Resource};
 
 /// The first version in which a topic may be asked for by id.
@@ -159,12 +160,14 @@ async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic])
     if context.lease_left().is_zero() {
         return;
     }
-    let is_offsets = |name: &TopicName| name.as_str() == OFFSETS_TOPIC;
-    if let Some(row) =
-        topics.iter_mut().find(|row| is_missing(row) && row.name.as_ref().is_some_and(is_offsets))
-        && let Ok(topic) = groups::topic::find_or_create(context).await
-    {
-        *row = describe(&context.image(), &topic);
+    for name in [OFFSETS_TOPIC, TRANSACTIONS_TOPIC] {
+        let is_it =
+            |row: &MetadataResponseTopic| row.name.as_ref().is_some_and(|it| it.as_str() == name);
+        if let Some(row) = topics.iter_mut().find(|row| is_missing(row) && is_it(row))
+            && let Ok(topic) = coordinators::topic::find_or_create(context, name).await
+        {
+            *row = describe(&context.image(), &topic);
+        }
     }
     let defaults = context.settings.topic_defaults();
     let (rows, new): (Vec<_>, Vec<_>) = topics
@@ -206,7 +209,7 @@ fn describe(image: &Image, topic: &Topic) -> MetadataResponseTopic {
     MetadataResponseTopic::default()
         .with_name(Some(TopicName(topic.name.clone().into())))
         .with_topic_id(topic.id.0)
-        .with_is_internal(topic.name == OFFSETS_TOPIC)
+        .with_is_internal(is_reserved_topic_name(&topic.name))
         .with_partitions(topic.identified().map(partition).collect())
 }
 

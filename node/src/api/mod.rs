@@ -43,6 +43,7 @@ mod sasl;
 mod sync_group;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod unregister_broker;
 mod users;
 
@@ -179,7 +180,16 @@ pub async fn answer(
         ApiKey::AddRaftVoter => call.answer(context, quorum::add_voter::handle).await,
         ApiKey::RemoveRaftVoter => call.answer(context, quorum::remove_voter::handle).await,
         ApiKey::UnregisterBroker => call.answer(context, unregister_broker::handle).await,
-        ApiKey::InitProducerId => call.answer(context, init_producer_id::handle).await,
+        ApiKey::InitProducerId => call.answer(shard, init_producer_id::handle).await,
+        ApiKey::AddPartitionsToTxn => {
+            call.answer(on_shard, transactions::add_partitions::handle).await
+        }
+        ApiKey::AddOffsetsToTxn => call.answer(shard, transactions::add_offsets::handle).await,
+        ApiKey::TxnOffsetCommit => call.answer(on_shard, transactions::offset_commit::handle).await,
+        ApiKey::EndTxn => call.answer(shard, transactions::end::handle).await,
+        ApiKey::WriteTxnMarkers => call.answer(on_shard, transactions::write_markers::handle).await,
+        ApiKey::ListTransactions => call.answer(on_shard, transactions::list::handle).await,
+        ApiKey::DescribeTransactions => call.answer(on_shard, transactions::describe::handle).await,
         ApiKey::FindCoordinator => call.answer(on_node, find_coordinator::handle).await,
         ApiKey::JoinGroup => {
             let caller = call.request.caller.clone();

@@ -1,5 +1,4 @@
 //! OffsetFetch, v1 to v9. Coordinators know only the shape of v8, which names several groups.
-//! With no transactions every offset is stable, so `require_stable` changes nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -31,8 +30,10 @@ pub async fn handle(
     version: i16,
     request: OffsetFetchRequest,
 ) -> OffsetFetchResponse {
+    let kind =
+        if request.require_stable { Request::StableOffsetFetch } else { Request::OffsetFetch };
     if version >= GROUPS_SINCE {
-        let rows = fetch(shard, client, version, request.groups).await;
+        let rows = fetch(shard, client, version, kind, request.groups).await;
         return OffsetFetchResponse::default().with_groups(rows);
     }
     let newer = |topic: &OffsetFetchRequestTopic| {
@@ -43,7 +44,7 @@ pub async fn handle(
     let group = OffsetFetchRequestGroup::default()
         .with_group_id(request.group_id)
         .with_topics(request.topics.as_ref().map(|topics| topics.iter().map(newer).collect()));
-    let row = fetch(shard, client, version, vec![group]).await.remove(0);
+    let row = fetch(shard, client, version, kind, vec![group]).await.remove(0);
     let response = OffsetFetchResponse::default();
     if version < GROUP_ERROR_SINCE && row.error_code != 0 {
         let refuse = |topic| refuse_each(topic, row.error_code);
@@ -58,6 +59,7 @@ async fn fetch(
     shard: &Rc<Shard>,
     client: &Client,
     version: i16,
+    kind: fn(OffsetFetchRequestGroup) -> Request,
     asked: Vec<OffsetFetchRequestGroup>,
 ) -> Vec<OffsetFetchResponseGroup> {
     let mut asked = without_repeats(asked).await;
@@ -66,7 +68,7 @@ async fn fetch(
             group.topics.as_mut().map(|all| client.take_denied(Describe, all, |it| &it.name));
         (group.group_id.clone(), denied)
     }));
-    let requests = asked.into_iter().map(Request::OffsetFetch);
+    let requests = asked.into_iter().map(kind);
     let outcomes = groups::ask_each((shard, client), (version, Describe), requests);
     let rows = ids.into_iter().zip(outcomes.await).map(|((id, denied), outcome)| match outcome {
         Ok(Reply::OffsetFetch(mut row)) => {

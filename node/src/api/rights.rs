@@ -81,11 +81,21 @@ needs_nothing_as_a_whole! {
     DeleteGroupsRequest,            // Delete on the group
     OffsetCommitRequest,            // Read on the group and the topic
     OffsetFetchRequest,             // Describe on the group and the topic
+    AddPartitionsToTxnRequest,      // Write on the transactional id and the topic
+    TxnOffsetCommitRequest,         // Write on the transactional id. Read on the group and the topic
+    ListTransactionsRequest,        // Describe on the transactional id
+    DescribeTransactionsRequest,    // Describe on the transactional id, and on its topics
+    WriteTxnMarkersRequest,         // Alter or ClusterAction on the cluster
 }
 
 needs! {
     InitProducerIdRequest: |it, client| may_get_producer_id(client, &it)
         => |refusal, _| refused!(refusal).with_producer_epoch(-1);
+    AddOffsetsToTxnRequest: |it, client| client.require(Write, TransactionalId(&it.transactional_id))
+        .and_then(|()| client.require(Read, Group(&it.group_id)))
+        => |refusal, _| refused!(refusal);
+    EndTxnRequest: |it, client| client.require(Write, TransactionalId(&it.transactional_id))
+        => |refusal, _| refused!(refusal);
 
     JoinGroupRequest: |it, client| client.require(Read, Group(&it.group_id))
         => |refusal, version| refused!(refusal).with_protocol_name((version < 7).then(Default::default));

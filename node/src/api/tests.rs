@@ -17,9 +17,7 @@ use tempfile::TempDir;
 use uuid::Uuid;
 
 use super::context::Context;
-use super::{
-    api_versions, create_topics, delete_topics, describe_cluster, init_producer_id, metadata,
-};
+use super::{api_versions, create_topics, delete_topics, describe_cluster, metadata};
 use crate::control::tests::start_lone;
 use crate::security::{ANONYMOUS, Client, Gate};
 use crate::settings::Settings;
@@ -223,23 +221,4 @@ fn describe_cluster_describes_brokers_only() {
     }
     let controllers = node.call(describe_cluster::handle, 1, request.with_endpoint_type(2));
     assert_eq!(controllers.error_code, MismatchedEndpointType.code());
-}
-
-#[test]
-fn only_a_producer_without_a_transactional_id_gets_an_id() {
-    let node = Node::start(&[]);
-    let handle = async |(context, _), version, request| {
-        init_producer_id::handle(context, version, request).await
-    };
-    for version in versions::<InitProducerIdRequest>() {
-        let init = |id: Option<&'static str>| {
-            let id = id.map(|id| TransactionalId(id.into()));
-            let request = InitProducerIdRequest::default().with_transactional_id(id);
-            let response = node.call(handle, version, request);
-            (response.error_code, response.producer_id.0, response.producer_epoch)
-        };
-        assert_eq!(init(None), (0, version.into(), 0));
-        assert_eq!(init(Some("")), (InvalidRequest.code(), -1, -1));
-        assert_eq!(init(Some("t")), (UnsupportedVersion.code(), -1, -1));
-    }
 }

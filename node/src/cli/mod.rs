@@ -14,6 +14,7 @@ mod report;
 mod serve;
 mod syntax;
 mod topic;
+mod transaction;
 mod user;
 
 use std::process::ExitCode;
@@ -64,6 +65,13 @@ enum Command {
         #[command(subcommand)]
         command: group::Command,
     },
+    /// Inspect transactions, and abort one that hangs
+    Transaction {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(subcommand)]
+        command: transaction::Command,
+    },
     /// Inspect the cluster, even it out, and take nodes out of it
     Cluster {
         #[command(flatten)]
@@ -108,6 +116,7 @@ pub fn run() -> ExitCode {
         Command::Produce { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Consume { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Group { remote, command } => exit_code(remote.run(command.run(&remote))),
+        Command::Transaction { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Cluster { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::User { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Acl { remote, command } => exit_code(remote.run(command.run(&remote))),

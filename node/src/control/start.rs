@@ -140,7 +140,7 @@ fn config(
         // The shards find their losses after the node has registered, and report them.
         lost: Vec::new(),
         defaults: settings.cluster_defaults(),
-        internal_replicas: settings.groups.topic_replicas,
+        internal_replicas: settings.groups.topic.replicas,
     }
 }
 

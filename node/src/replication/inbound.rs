@@ -21,6 +21,7 @@ use crate::limits::{LINK_INBOX_BYTES, LINK_PATIENCE, MAX_DATA_LINKS};
 use crate::server::Shard;
 use crate::server::budget::Granted;
 use crate::server::shards::{Mailboxes, ShardId};
+use crate::transactions;
 
 /// Gives a link whose Hellos have been exchanged to the next shard in turn.
 pub fn accept(mailboxes: &Mailboxes, transport: Transport, peer: NodeId) {
@@ -55,6 +56,7 @@ async fn serve(
     loop {
         let frame = DataFrame::decode(&frames.next().await?)?;
         deliver(shard, peer, frame.messages);
+        frame.calls.into_iter().for_each(|call| transactions::receive(shard, peer, call));
         shard.purger.check(Instant::now());
         runtime::yield_if_needed().await;
     }

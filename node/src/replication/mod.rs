@@ -14,7 +14,6 @@ use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::Duration;
 
-use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_coordination::replica;
 use corelog_shard::replication::{Config, Host, Replicas, Report};
 use corelog_shard::{Store, runtime};
@@ -25,7 +24,7 @@ use tokio::sync::Notify;
 pub use self::inbound::accept;
 use crate::connection::inbox::Ended;
 use crate::control::Control;
-use crate::groups;
+use crate::coordinators;
 use crate::security::PeerTls;
 use crate::server::budget::Budget;
 use crate::server::{Plan, Shard};
@@ -112,8 +111,8 @@ impl Host for Node {
     fn on_leadership(&self, partition: PartitionId) {
         let shard = self.shard();
         let routes = shard.routes();
-        if routes.by_id(partition.topic.0).is_ok_and(|route| route.topic.name == OFFSETS_TOPIC) {
-            runtime::spawn(async move { groups::follow_metadata(&shard) });
+        if routes.by_id(partition.topic.0).is_ok_and(|route| route.is_internal) {
+            runtime::spawn(async move { coordinators::follow_metadata(&shard) });
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use corelog_coordination::metadata::{Image, Removal, Topic, TopicChange};
+use corelog_coordination::metadata::{Image, Removal, Topic, TopicChange, is_reserved_topic_name};
 use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime;
 use corelog_wire::NodeId;
@@ -91,7 +91,8 @@ impl Router {
         owners.resize(replicas.len(), None);
         self.placement.assign(&mut owners, &replicas);
         let settings = self.settings.topic(&topic.settings);
-        let route = Route { topic: topic.clone(), settings, owners };
+        let is_internal = is_reserved_topic_name(&topic.name);
+        let route = Route { topic: topic.clone(), settings, is_internal, owners };
         self.routes.by_id.insert(topic.id, Arc::new(route));
     }
 

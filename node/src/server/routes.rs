@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use corelog_coordination::metadata::{Image, OFFSETS_TOPIC, Topic};
+use corelog_coordination::metadata::{Image, Topic};
 use corelog_shard::{AppendRules, Headroom};
 use corelog_wire::{LeaderEpoch, PartitionId, TopicId};
 use kafka_protocol::ResponseError;
@@ -22,6 +22,8 @@ pub struct Routes {
 pub struct Route {
     pub topic: Arc<Topic>,
     pub settings: TopicSettings,
+    /// Only coordinators write to it.
+    pub is_internal: bool,
     /// By partition index. `None` where this node has no replica.
     pub(super) owners: Vec<Option<ShardId>>,
 }
@@ -70,8 +72,7 @@ impl Route {
 
     pub fn append_rules(&self) -> AppendRules {
         let TopicSettings { segment_bytes, segment_ms, flush_messages, .. } = self.settings;
-        let headroom =
-            if self.topic.name == OFFSETS_TOPIC { Headroom::Use } else { Headroom::Keep };
+        let headroom = if self.is_internal { Headroom::Use } else { Headroom::Keep };
         AppendRules { segment_bytes, segment_ms, flush_messages, headroom }
     }
 

@@ -6,6 +6,7 @@ use std::error::Error;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use corelog_coordination::{groups, transactions};
 use corelog_shard::disk::UringDisk;
 use corelog_shard::replication::{Replicas, Report};
 use corelog_shard::runtime::{self, Pipes, Ring, ShardScheduler, SpliceFiles};
@@ -20,12 +21,13 @@ use super::shards::{Mailboxes, ShardId};
 use crate::api::context::Context;
 use crate::connection::inbox::Inboxes;
 use crate::control::Control;
-use crate::groups::{self, Groups};
+use crate::coordinators::{self, Coordinators};
 use crate::host::DataDir;
 use crate::limits::{CHECKPOINT_READ_BYTES, LOGIN_FRAME_BYTES, RECOMPRESSED_BYTES};
 use crate::replication::{self, Links};
 use crate::security::{Buckets, PeerTls, Workers};
 use crate::settings::Settings;
+use crate::transactions::Calls;
 
 pub struct Shard {
     pub id: ShardId,
@@ -33,7 +35,9 @@ pub struct Shard {
     pub store: Rc<Store>,
     pub replicas: Rc<Replicas>,
     pub links: Links,
-    pub groups: Groups,
+    pub groups: Coordinators<groups::Coordinator>,
+    pub transactions: Coordinators<transactions::Coordinator>,
+    pub calls: Calls,
     pub mailboxes: Mailboxes,
     pub workers: Arc<Workers>,
     pub buckets: Arc<Buckets>,
@@ -114,7 +118,9 @@ impl Shard {
             links: Links::new(plan.peer_bytes, launch.peer_tls.clone()),
             context: Context::new(settings, launch.control.clone(), image),
             store,
-            groups: Groups::default(),
+            groups: Coordinators::default(),
+            transactions: Coordinators::default(),
+            calls: Calls::default(),
             mailboxes: launch.mailboxes.clone(),
             workers: launch.workers.clone(),
             buckets: launch.buckets.clone(),
@@ -137,7 +143,7 @@ impl Shard {
             is_stopping: Cell::new(false),
         });
         shard.adopt(&launch.routes);
-        groups::follow_metadata(&shard);
+        coordinators::follow_metadata(&shard);
         Ok((shard, Recovery { read_bytes: volume.bytes_read(), bound_bytes }))
     }
 
@@ -169,7 +175,7 @@ impl Shard {
         }
         self.context.set_image(routes.image.clone());
         self.routes.replace(Rc::new(Routes::clone(&routes)));
-        groups::follow_metadata(self);
+        coordinators::follow_metadata(self);
     }
 
     pub(super) async fn stop(self: Rc<Self>) {

@@ -10,6 +10,22 @@ const FACTOR: &str = "default.replication.factor";
 const MIN_IN_SYNC: &str = "min.insync.replicas";
 const UNCLEAN: &str = "unclean.leader.election.enable";
 
+/// What a coordinators' topic is made with.
+#[derive(Debug)]
+pub struct InternalTopic {
+    pub partitions: i32,
+    pub replicas: usize,
+    pub min_in_sync: Option<i32>,
+    pub segment_bytes: u64,
+}
+
+impl InternalTopic {
+    /// The controller adds more later.
+    pub fn replication_factor(&self, image: &Image) -> i16 {
+        open_nodes(image).clamp(1, self.replicas) as i16
+    }
+}
+
 impl Settings {
     pub fn topic_defaults(&self) -> TopicDefaults {
         let replication_factor =
@@ -23,11 +39,6 @@ impl Settings {
             min_in_sync: self.values.is_given(MIN_IN_SYNC).then_some(minimum),
             unclean_election: self.values.get(UNCLEAN),
         }
-    }
-
-    /// The replicas that `__consumer_offsets` is made with. The controller adds more later.
-    pub fn offsets_replication_factor(&self, image: &Image) -> i16 {
-        open_nodes(image).clamp(1, self.groups.topic_replicas) as i16
     }
 
     /// The usual timings, in proportion to `broker.session.timeout.ms`.

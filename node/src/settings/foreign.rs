@@ -142,8 +142,11 @@ pub static IGNORED: &[&str] = &[
     "ssl.secure.random.implementation",
     "ssl.trustmanager.algorithm",
     "telemetry.max.bytes",
-    "transaction.",
-    "transactional.id.expiration.ms",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms",
+    "transaction.partition.verification.enable",
+    "transaction.remove.expired.transaction.cleanup.interval.ms",
+    "transaction.state.log.load.buffer.size",
+    "transaction.two.phase.commit.enable",
     "zookeeper.",
 ];
 

@@ -3,15 +3,14 @@
 use corelog_coordination::groups::{Assignor, Config, MigrationPolicy};
 
 use super::SettingsError;
+use super::cluster::InternalTopic;
 use super::kind::items;
 use super::values::Values;
 
 #[derive(Debug)]
 pub struct GroupSettings {
     pub coordinator: Config,
-    pub topic_partitions: i32,
-    pub topic_replicas: usize,
-    pub topic_segment_bytes: u64,
+    pub topic: InternalTopic,
 }
 
 impl GroupSettings {
@@ -40,12 +39,13 @@ impl GroupSettings {
             offsets_retention_check_interval_ms: values.get("offsets.retention.check.interval.ms"),
             ..Config::default()
         };
-        Ok(GroupSettings {
-            coordinator,
-            topic_partitions: values.get("offsets.topic.num.partitions"),
-            topic_replicas: values.get("offsets.topic.replication.factor"),
-            topic_segment_bytes: values.get("offsets.topic.segment.bytes"),
-        })
+        let topic = InternalTopic {
+            partitions: values.get("offsets.topic.num.partitions"),
+            replicas: values.get("offsets.topic.replication.factor"),
+            min_in_sync: None,
+            segment_bytes: values.get("offsets.topic.segment.bytes"),
+        };
+        Ok(GroupSettings { coordinator, topic })
     }
 }
 

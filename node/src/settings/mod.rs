@@ -22,6 +22,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod transactions;
 mod values;
 
 use std::collections::BTreeMap;
@@ -42,6 +43,7 @@ pub use topic::{TopicSettings, ValueSource, check_topic_settings, warn_about_top
 use crate::limits::{MAX_IDLE, MAX_QUOTED_CHARS, MAX_SHARDS, MIN_CLEANING_PAUSE};
 use groups::GroupSettings;
 use network::Network;
+use transactions::TransactionSettings;
 use values::Values;
 
 const EARLY_ACKNOWLEDGEMENT: &str = "records may be acknowledged before they are synced, and a \
@@ -83,6 +85,7 @@ pub struct Settings {
     pub scrub_bytes_per_second: u64,
     pub scrub_interval: Duration,
     pub groups: GroupSettings,
+    pub transactions: TransactionSettings,
     /// What the operator should be told once, at the start.
     pub warnings: Vec<String>,
     values: Values,
@@ -158,6 +161,7 @@ impl Settings {
             scrub_bytes_per_second: values.get("log.scrub.bytes.per.second"),
             scrub_interval: pause("log.scrub.interval.ms"),
             groups: GroupSettings::read(&values)?,
+            transactions: TransactionSettings::read(&values),
             warnings,
             values,
         };

@@ -328,6 +328,44 @@ pub static TABLE: &[Setting] = &[
         "104857600",
         "The `segment.bytes` that `__consumer_offsets` is made with.",
     ),
+    node(
+        "transaction.max.timeout.ms",
+        Int(1, INT),
+        "900000",
+        "The longest timeout that a producer may choose for its transactions.",
+    ),
+    node(
+        "transactional.id.expiration.ms",
+        Int(1, INT),
+        "604800000",
+        "How long a transactional id is kept after its last transaction.",
+    ),
+    node(
+        "transaction.state.log.num.partitions",
+        Int(1, MAX_PARTITIONS_PER_REQUEST as i64),
+        "50",
+        "The partitions of `__transaction_state`. It counts only when the first producer makes that topic.",
+    ),
+    node(
+        "transaction.state.log.replication.factor",
+        Int(1, i16::MAX as i64),
+        "3",
+        "The replicas that `__transaction_state` is made with, or one on each node of a smaller \
+         cluster. As nodes join, it gains as many as `offsets.topic.replication.factor` says.",
+    ),
+    node(
+        "transaction.state.log.min.isr",
+        Int(1, i16::MAX as i64),
+        "2",
+        "The `min.insync.replicas` that `__transaction_state` is made with. Unless it is given, that \
+         topic has the same default as any other.",
+    ),
+    node(
+        "transaction.state.log.segment.bytes",
+        Int(MIB, INT),
+        "104857600",
+        "The `segment.bytes` that `__transaction_state` is made with.",
+    ),
     topic(
         "flush.messages",
         Int(1, LONG),

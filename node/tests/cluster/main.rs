@@ -14,3 +14,4 @@ mod repair;
 mod routing;
 mod scenes;
 mod support;
+mod transactions;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 pub type Fields = BTreeMap<String, String>;
 
 /// The fields that say what an item of a list is about.
-const IDENTIFYING: [&str; 24] = [
+const IDENTIFYING: [&str; 25] = [
     "api_key",
     "batch_index",
     "entity_name",
@@ -34,6 +34,7 @@ const IDENTIFYING: [&str; 24] = [
     "topic",
     "topic_id",
     "topic_name",
+    "transactional_id",
     "user",
 ];
 
@@ -41,7 +42,7 @@ const IDENTIFYING: [&str; 24] = [
 const FREE_TEXT: [&str; 2] = ["batch_index_error_message", "error_message"];
 
 /// Ids, times, addresses and the like. Only whether they are set is compared.
-const UNSHARED: [&str; 9] = [
+const UNSHARED: [&str; 10] = [
     "cluster_id",
     "documentation",
     "log_append_time_ms",
@@ -50,6 +51,7 @@ const UNSHARED: [&str; 9] = [
     "producer_id",
     "session_id",
     "total_bytes",
+    "transaction_start_time_ms",
     "usable_bytes",
 ];
 

@@ -37,9 +37,10 @@ use verdict::Verdict;
 const SCRIPTS_AT_ONCE: usize = 6;
 
 /// Both brokers get these.
-const SETTINGS: [&str; 3] = [
+const SETTINGS: [&str; 4] = [
     "group.initial.rebalance.delay.ms=0",
     "offsets.topic.num.partitions=4",
+    "transaction.state.log.num.partitions=4",
     "connections.max.reauth.ms=3600000",
 ];
 

@@ -8,7 +8,7 @@ use kafka_protocol::protocol::{Request, StrBytes};
 use uuid::Uuid;
 
 use crate::fields::{self, Fields};
-use crate::support::{Connection, Topic, text};
+use crate::support::{Connection, Topic, text, wait_until};
 
 pub type Script = fn(&mut Session);
 
@@ -115,6 +115,22 @@ impl Session {
         R: Request<Response: Debug + Default>,
     {
         self.ask_and_trim(label, request, |_, _| {})
+    }
+
+    /// Asks again for as long as `is_busy`, and records only the last answer.
+    pub fn ask_and_retry<R: Request<Response: Debug + Default>>(
+        &mut self,
+        label: &str,
+        request: &R,
+        is_busy: impl Fn(&R::Response) -> bool,
+    ) -> R::Response {
+        let (mut response, steps) = (R::Response::default(), self.steps.len());
+        wait_until("the broker is no longer busy", || {
+            self.steps.truncate(steps);
+            response = self.ask(label, request);
+            !is_busy(&response)
+        });
+        response
     }
 
     /// `trim` takes out of the answer what belongs to other scripts, or cannot be compared as it is.

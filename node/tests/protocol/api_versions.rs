@@ -44,6 +44,13 @@ fn every_version_lists_the_served_apis_and_produce_from_version_0() {
         (ApiKey::ListGroups, versions::<ListGroupsRequest>()),
         (ApiKey::DescribeGroups, versions::<DescribeGroupsRequest>()),
         (ApiKey::DeleteGroups, versions::<DeleteGroupsRequest>()),
+        (ApiKey::AddPartitionsToTxn, 0..=ADD_PARTITIONS_VERSION),
+        (ApiKey::AddOffsetsToTxn, versions::<AddOffsetsToTxnRequest>()),
+        (ApiKey::TxnOffsetCommit, versions::<TxnOffsetCommitRequest>()),
+        (ApiKey::EndTxn, versions::<EndTxnRequest>()),
+        (ApiKey::WriteTxnMarkers, versions::<WriteTxnMarkersRequest>()),
+        (ApiKey::ListTransactions, versions::<ListTransactionsRequest>()),
+        (ApiKey::DescribeTransactions, versions::<DescribeTransactionsRequest>()),
     ];
     let node = TestNode::start();
     for version in versions::<ApiVersionsRequest>() {

@@ -173,7 +173,7 @@ impl SegmentView<'_> {
         let Segment { id, end, paged_marks, .. } = self.segment;
         let mut log = LogState::empty(id);
         let (start, end) = (log.end(), (end.position, end.digest));
-        self.bytes.scan(self.volume, start, end, |_, batch| log.extend(batch, 0)).await?;
+        self.bytes.scan(self.volume, start, end, |_, batch, _| log.extend(batch, 0)).await?;
         let marks = &log.recent_marks[..paged_marks];
         let path = self.volume.index(self.partition, id);
         let stored = async {

@@ -46,6 +46,23 @@ pub struct ActiveProducer {
     pub epoch: i16,
     pub last_sequence: i32,
     pub last_timestamp: i64,
+    /// That of its last marker, or -1.
+    pub coordinator_epoch: i32,
+    /// Where its open transaction begins.
+    pub open_since: Option<Offset>,
+}
+
+impl ActiveProducer {
+    pub(crate) fn without_batches(id: ProducerId) -> ActiveProducer {
+        ActiveProducer {
+            id,
+            epoch: -1,
+            last_sequence: -1,
+            last_timestamp: -1,
+            coordinator_epoch: -1,
+            open_since: None,
+        }
+    }
 }
 
 impl Remembered {
@@ -104,7 +121,7 @@ impl Producers {
     }
 
     pub fn record(&mut self, batch: &BatchHeader, now_ms: i64) {
-        if batch.producer_id.0 < 0 {
+        if batch.producer_id.0 < 0 || batch.is_control() {
             return;
         }
         if self.0.len() >= PARTITION_PRODUCERS && !self.0.contains_key(&batch.producer_id) {
@@ -148,7 +165,12 @@ impl Producers {
             let last = producer.batches.last()?;
             let last_sequence = last.last_sequence();
             let (epoch, last_timestamp) = (producer.epoch, last.max_timestamp);
-            Some(ActiveProducer { id, epoch, last_sequence, last_timestamp })
+            Some(ActiveProducer {
+                epoch,
+                last_sequence,
+                last_timestamp,
+                ..ActiveProducer::without_batches(id)
+            })
         })
     }
 

@@ -132,18 +132,18 @@ impl SegmentBytes {
 
     /// Checks that `bytes` are exactly the batches between two marks.
     pub fn check(&self, bytes: &[u8], from: Mark, to: Mark) -> Result<(), StorageError> {
-        let reached = self.walk(bytes, from, to.position, &mut |_, _| {})?;
+        let reached = self.walk(bytes, from, to.position, &mut |_, _, _| {})?;
         self.check_digest(from, reached, to.digest)
     }
 
-    /// Shows `visit` each batch from `from` to position `end`, with the mark before it. Only a
-    /// return of `Ok` says that their offsets and epochs were intact.
+    /// Shows `visit` each batch from `from` to position `end`, with the mark before it and its body.
+    /// Only a return of `Ok` says that their offsets and epochs were intact.
     pub async fn scan(
         &self,
         volume: &Volume,
         from: Mark,
         (end, digest): (u64, u32),
-        mut visit: impl FnMut(Mark, &BatchHeader),
+        mut visit: impl FnMut(Mark, &BatchHeader, &[u8]),
     ) -> Result<(), StorageError> {
         let (mut reached, mut read_to, mut unwalked) = (from, from.position, Vec::new());
         while read_to < end {
@@ -163,7 +163,7 @@ impl SegmentBytes {
         mut bytes: &[u8],
         mut mark: Mark,
         end: u64,
-        visit: &mut impl FnMut(Mark, &BatchHeader),
+        visit: &mut impl FnMut(Mark, &BatchHeader, &[u8]),
     ) -> Result<Mark, StorageError> {
         while bytes.len() >= HEADER_BYTES {
             let damaged = |what: &dyn fmt::Display| {
@@ -177,7 +177,7 @@ impl SegmentBytes {
                 break;
             }
             batch::verify(bytes).map_err(|error| damaged(&error))?;
-            visit(mark, &header);
+            visit(mark, &header, &bytes[HEADER_BYTES..header.size_bytes]);
             mark = mark.after(&header);
             bytes = &bytes[header.size_bytes..];
         }

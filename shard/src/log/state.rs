@@ -3,6 +3,7 @@
 
 use std::rc::Rc;
 
+use corelog_coordination::transactions::Ledger;
 use corelog_wire::Offset;
 use corelog_wire::batch::BatchHeader;
 use serde::{Deserialize, Serialize};
@@ -31,16 +32,20 @@ pub(crate) struct LogState {
     last_mark_position: u64,
     pub epochs: Epochs,
     pub producers: Producers,
+    pub transactions: Ledger,
+    /// Below this the log was copied from a compacted one, so `transactions` may lack aborted ones.
+    pub unseen_end: Offset,
 }
 
 /// A change that cleaning or mending makes. It touches neither the active segment nor the end of the log.
+/// Markers below `expired_end` may be gone from an `output`.
 pub(crate) enum Edit {
     /// Moves the log start up to this, and drops the sealed segments below it.
     Start(Offset),
     /// Puts one segment in the place of adjacent ones. The last swap of a pass carries its result.
-    Swap { inputs: Vec<SegmentId>, output: Segment, pass: Option<Pass> },
+    Swap { inputs: Vec<SegmentId>, output: Segment, expired_end: Offset, pass: Option<Pass> },
     /// Puts a segment in the place of a damaged one. From `clean_end` on it is not compacted.
-    Mend { input: SegmentId, output: Segment, clean_end: Offset },
+    Mend { input: SegmentId, output: Segment, clean_end: Offset, expired_end: Offset },
 }
 
 impl LogState {
@@ -57,6 +62,8 @@ impl LogState {
             last_mark_position: 0,
             epochs: Epochs::default(),
             producers: Producers::default(),
+            transactions: Ledger::default(),
+            unseen_end: Offset(0),
         }
     }
 
@@ -82,10 +89,14 @@ impl LogState {
         self.sealed.iter().chain([&self.active])
     }
 
-    pub fn apply(&mut self, batch: &BatchHeader, now_ms: i64) {
+    pub fn apply(&mut self, batch: &BatchHeader, body: &[u8], now_ms: i64) {
+        if batch.base_offset > self.end().offset || batch.record_count == 0 {
+            self.unseen_end = batch.end_offset();
+        }
         self.extend(batch, now_ms);
         self.epochs.record(batch.leader_epoch, batch.base_offset);
         self.producers.record(batch, now_ms);
+        self.transactions.apply(batch, body, now_ms);
     }
 
     /// The part of [`Self::apply`] that concerns the active segment and its marks.
@@ -122,13 +133,15 @@ impl LogState {
                 self.start = self.start.max(offset);
                 (0..ending_by(self.start), None)
             }
-            Edit::Swap { ref inputs, output, pass } => {
+            Edit::Swap { ref inputs, output, expired_end, pass } => {
+                self.transactions.forget_below(expired_end);
                 let replaced = ending_by(output.id.base)..ending_by(output.end.offset);
                 assert!(self.sealed[replaced.clone()].iter().map(|input| &input.id).eq(inputs));
                 pass.into_iter().for_each(|pass| self.compacted.record(pass));
                 (replaced, Some(output))
             }
-            Edit::Mend { input, output, clean_end } => {
+            Edit::Mend { input, output, clean_end, expired_end } => {
+                self.transactions.forget_below(expired_end);
                 let at = ending_by(input.base);
                 assert_eq!(self.sealed[at].end.offset, output.end.offset);
                 self.compacted.truncate(clean_end);
@@ -136,6 +149,7 @@ impl LogState {
             }
         };
         self.compacted.forget_below(self.start);
+        self.transactions.forget_below(self.start);
         self.sealed.splice(replaced, output).map(|segment| segment.id).collect()
     }
 
@@ -143,6 +157,7 @@ impl LogState {
     pub fn follow_edits(&mut self, later: &LogState) {
         (self.start, self.compacted) = (later.start, later.compacted.clone());
         self.sealed.clone_from(&later.sealed);
+        self.transactions.forget_as(&later.transactions);
     }
 
     /// Pulls the log start back to the end of the log, and says whether it lay beyond.
@@ -177,6 +192,8 @@ impl LogState {
         self.begin_segment(last.end.offset);
         self.epochs.truncate(last.end.offset);
         self.producers.truncate(last.end.offset);
+        self.transactions.truncate(last.end.offset, self.compacted.clean_end);
+        self.unseen_end = self.unseen_end.max(self.compacted.clean_end).min(last.end.offset);
         self.confine_start();
         self.compacted.truncate(last.end.offset);
         self.compacted.forget_below(self.start);

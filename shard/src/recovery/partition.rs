@@ -70,7 +70,7 @@ pub(crate) async fn recover(
         bytes.rest = join(&bytes, known, &entries)?;
         let (from, now_ms) = (log.end(), volume.scheduler.now_ms());
         let end = (last.end, last.end_digest);
-        bytes.scan(volume, from, end, |_, batch| log.apply(batch, now_ms)).await?;
+        bytes.scan(volume, from, end, |_, batch, body| log.apply(batch, body, now_ms)).await?;
 
         files.write_segment(log.active.id, in_file, Buffer::blocks_of(&[&bytes.rest])).await?;
         last_block =

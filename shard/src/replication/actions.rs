@@ -80,7 +80,7 @@ impl Replicas {
         // The log's changes tell of the sync and of a refusal, so no answer is awaited.
         let rules = AppendRules { flush_messages: u64::MAX, ..slot.rules.get() };
         let (partition, placement, ack) = (slot.id, Placement::AsGiven, Ack::Synced);
-        let append = |batch| Append { partition, batch, placement, ack, rules };
+        let append = |batch| Append { partition, batch, placement, ack, rules, transaction: None };
         self.store.append(batches.into_iter().map(append).collect(), oneshot::channel().0);
     }
 

@@ -10,12 +10,12 @@ use corelog_coordination::metadata::Node;
 use corelog_coordination::replica::{Link, Pace, Stream};
 use corelog_wire::NodeId;
 use corelog_wire::limits::MAX_DATA_MESSAGES;
-use corelog_wire::peer::{Batches, DataFrame, Records, Replication, ReplicationMessage};
+use corelog_wire::peer::{Batches, Call, DataFrame, Records, Replication, ReplicationMessage};
 use futures_lite::FutureExt;
 use tokio::sync::Notify;
 
 use super::{Replicas, Slot, Turn};
-use crate::limits::{CATCH_UP_BURST, PEER_DISK_READS, PEER_FRAME_BYTES};
+use crate::limits::{CATCH_UP_BURST, PEER_DISK_READS, PEER_FRAME_BYTES, PEER_FRAME_CALLS};
 use crate::store::Memory;
 
 type Streams = RefCell<VecDeque<(Rc<Slot>, Stream)>>;
@@ -25,6 +25,7 @@ type Streams = RefCell<VecDeque<(Rc<Slot>, Stream)>>;
 pub(super) struct Outbox {
     is_lost: Cell<bool>,
     messages: RefCell<VecDeque<ReplicationMessage>>,
+    calls: RefCell<VecDeque<Call>>,
     /// Of the batches in `messages`.
     bytes: Cell<u64>,
     streams: Streams,
@@ -65,9 +66,13 @@ impl Outbox {
             bytes += u64::from(had_room) * batch_bytes(message);
             had_room
         };
-        let count = messages.iter().take(MAX_DATA_MESSAGES).take_while(fits).count();
+        let mut calls = self.calls.borrow_mut();
+        let count = calls.len().min(PEER_FRAME_CALLS);
+        let calls = Vec::from_iter(calls.drain(..count));
+        let count = messages.iter().take(MAX_DATA_MESSAGES - count).take_while(fits).count();
         self.bytes.set(self.bytes.get() - bytes);
-        (count > 0).then(|| DataFrame { messages: messages.drain(..count).collect() })
+        (count + calls.len() > 0)
+            .then(|| DataFrame { messages: messages.drain(..count).collect(), calls })
     }
 }
 
@@ -103,6 +108,16 @@ impl Replicas {
         }
     }
 
+    /// Sends it with the next frame. False if the link is known to be down.
+    pub fn send_call(&self, peer: NodeId, call: Call) -> bool {
+        let outbox = self.outbox(peer);
+        if !outbox.is_lost.get() {
+            outbox.calls.borrow_mut().push_back(call);
+            outbox.wake.notify_one();
+        }
+        !outbox.is_lost.get()
+    }
+
     /// Until it is told otherwise, a link counts as open, and messages wait for it.
     pub fn on_link(self: &Rc<Self>, peer: NodeId, link: Link) {
         let (outbox, is_lost) = (self.outbox(peer), link == Link::Lost);
@@ -110,6 +125,7 @@ impl Replicas {
             return;
         }
         outbox.messages.take();
+        outbox.calls.take();
         outbox.bytes.take();
         let now = self.now();
         for slot in self.all_slots().iter().filter(|slot| !slot.is_sole.get()) {

@@ -118,8 +118,17 @@ impl Client {
     ) -> impl Future<Output = Result<Appended, AppendError>> + use<> {
         let (partition, rules, (reply, answer)) =
             (self.subject.id, self.subject.rules, oneshot::channel());
-        self.store
-            .append(vec![Append { partition, batch, placement, ack: Ack::Synced, rules }], reply);
+        self.store.append(
+            vec![Append {
+                partition,
+                batch,
+                placement,
+                ack: Ack::Synced,
+                rules,
+                transaction: None,
+            }],
+            reply,
+        );
         async { answer.await.unwrap()[0] }
     }
 

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 use std::mem;
 use std::rc::Rc;
 
-use corelog_wire::batch::Batch;
+use corelog_coordination::transactions::LedgerError;
+use corelog_wire::batch::{Batch, BatchHeader, Marker};
 use corelog_wire::{LeaderEpoch, Offset, PartitionId};
 use tokio::sync::oneshot;
 
@@ -12,6 +13,7 @@ use super::partition::{Partition, Queued};
 use super::{PartitionRef, Store};
 use crate::SequenceError;
 use crate::limits::WRITES_PAUSED_AFTER;
+use crate::log::producers::Remembered;
 
 pub struct Append {
     pub partition: PartitionId,
@@ -19,6 +21,8 @@ pub struct Append {
     pub placement: Placement,
     pub ack: Ack,
     pub rules: AppendRules,
+    /// The number of the batch's transaction, if its coordinator has said that the partition is in it.
+    pub transaction: Option<u64>,
 }
 
 impl Append {
@@ -93,6 +97,8 @@ pub enum AppendError {
     NotEnoughReplicasAfterAppend,
     #[error(transparent)]
     Sequence(#[from] SequenceError),
+    #[error(transparent)]
+    Transaction(#[from] LedgerError),
 }
 
 pub type AppendResults = Vec<Result<Appended, AppendError>>;
@@ -288,17 +294,41 @@ impl Partition {
         }
     }
 
+    /// The original, if the batch is a retry.
+    fn check_records(
+        &mut self,
+        batch: &BatchHeader,
+        transaction: Option<u64>,
+    ) -> Result<Option<Remembered>, AppendError> {
+        let (log, log_end) = (&self.log, self.log.end().offset);
+        log.transactions.check_epoch(batch)?;
+        self.turned_away.check(batch, || log.producers.follows_on(batch, log_end))?;
+        let original = log.producers.check(batch, log_end);
+        if !matches!(original, Ok(Some(_)))
+            && let Err(error) = log.transactions.check(batch, transaction)
+        {
+            self.turned_away.note(batch, error.into());
+            return Err(error.into());
+        }
+        Ok(original?)
+    }
+
     /// Puts the batch in the log, or finds its original. Returns the offset after it.
     fn place(&mut self, append: Append, now_ms: i64) -> Result<(Offset, Appended), AppendError> {
         if append.is_larger_than_segment() {
             return Err(AppendError::LargerThanSegment);
         }
-        let Append { mut batch, placement, .. } = append;
+        let Append { mut batch, placement, transaction, .. } = append;
         let (header, log_start, log_end) =
             (&mut batch.header, self.log.start(), self.log.end().offset);
         if let Placement::Next(epoch) = placement {
-            self.turned_away.check(header, || self.log.producers.follows_on(header, log_end))?;
-            if let Some(original) = self.log.producers.check(header, log_end)? {
+            if let Some(marker) = Marker::parse(header, &batch.body) {
+                // The one that is there may not be replicated yet.
+                if !self.log.transactions.wants(&marker)? {
+                    let appended = Appended { base_offset: log_end, max_timestamp: -1, log_start };
+                    return Ok((log_end, appended));
+                }
+            } else if let Some(original) = self.check_records(header, transaction)? {
                 let (base_offset, max_timestamp) = (original.base_offset, original.max_timestamp);
                 return Ok((
                     original.end_offset(),
@@ -312,7 +342,7 @@ impl Partition {
         if header.base_offset < log_end || Some(header.leader_epoch) < self.log.epochs.latest() {
             return Err(AppendError::BehindLog);
         }
-        self.log.apply(header, now_ms);
+        self.log.apply(header, &batch.body, now_ms);
         let (base_offset, max_timestamp) = (header.base_offset, header.max_timestamp);
         self.tail.push(batch);
         Ok((self.log.end().offset, Appended { base_offset, max_timestamp, log_start }))

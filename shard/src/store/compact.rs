@@ -17,7 +17,7 @@ use super::partition::Partition;
 use super::rewrite::{Job, Output, Stop};
 use crate::compaction::key_map::KeyMap;
 use crate::compaction::progress::Pass;
-use crate::compaction::sieve::{Mapper, Sieve};
+use crate::compaction::sieve::{Aborts, Mapper, Sieve};
 use crate::log::segment::Segment;
 use crate::log::state::Edit;
 
@@ -62,13 +62,13 @@ impl Partition {
     }
 
     fn due(&self, rules: &Compaction, floor: Offset, now_ms: i64) -> Option<Due> {
-        let (log, high_watermark) = (&self.log, self.bounds().high_watermark);
+        let (log, last_stable) = (&self.log, self.bounds().last_stable);
         let from = log.compacted.clean_end.max(log.start());
         let (clean, dirty) =
             log.sealed.split_at(log.sealed.partition_point(|segment| segment.end.offset <= from));
         let is_ready = |segment: &&Segment| {
             let age_ms = now_ms.saturating_sub(segment.newest_ms());
-            segment.end.offset <= high_watermark
+            segment.end.offset <= last_stable
                 && (rules.min_lag_ms == 0 || age_ms >= rules.min_lag_ms)
         };
         let dirty = &dirty[..dirty.iter().take_while(is_ready).count()];
@@ -101,7 +101,7 @@ impl Store {
 
     /// Compacts the partition if it is due. `None` if it is not, or if the work had to stop: when
     /// `is_wanted` turned false, or for a fault, which is logged. The future must be run to its end.
-    /// Tombstones go only below `floor`, up to which every replica has compacted.
+    /// Tombstones and markers go only below `floor`, up to which every replica has compacted.
     pub async fn compact(
         self: &Rc<Self>,
         id: PartitionId,
@@ -167,10 +167,11 @@ impl Compactor<'_> {
         let mut map = scheduler.offload(move || KeyMap::new(bytes, secret)).await;
         let mut compacted = Compacted::default();
         loop {
-            let mapper = self.map_keys(Mapper::new(map, dirty.start), dirty.clone()).await?;
+            let mapper = Mapper::new(map, dirty.start, self.aborts(dirty.end));
+            let mapper = self.map_keys(mapper, dirty.clone()).await?;
             let mapped = dirty.start..mapper.full_at.unwrap_or(dirty.end);
             dirty.start = mapped.end;
-            map = self.rewrite(mapper.map, mapped, &mut compacted).await?;
+            map = self.rewrite(mapper, mapped, &mut compacted).await?;
             compacted.passes += 1;
             if dirty.is_empty() {
                 let clean_end = self.job.shared.borrow().log.compacted.clean_end;
@@ -182,6 +183,12 @@ impl Compactor<'_> {
             };
             map = scheduler.offload(clear).await;
         }
+    }
+
+    /// For all segments that a pass up to `end` may rewrite. They lie below the last stable offset.
+    fn aborts(&self, end: Offset) -> Aborts {
+        let log = &self.job.shared.borrow().log;
+        Aborts::new(log.transactions.aborted_in(log.start()..log.segment_of(end).end.offset))
     }
 
     /// The sealed segments that hold any of `offsets`.
@@ -207,7 +214,7 @@ impl Compactor<'_> {
 
     async fn rewrite(
         &self,
-        map: KeyMap,
+        Mapper { map, aborts, .. }: Mapper,
         mapped: Range<Offset>,
         compacted: &mut Compacted,
     ) -> Result<KeyMap, Stop> {
@@ -218,6 +225,7 @@ impl Compactor<'_> {
                 log.compacted.expired_end(self.rules.tombstone_ms, now_ms(), self.floor);
             Sieve {
                 map,
+                aborts,
                 mapped: mapped.clone(),
                 log_start: log.start(),
                 expired_end: expired_end.unwrap_or(log.start()),
@@ -245,7 +253,8 @@ impl Compactor<'_> {
                 compacted.written_bytes += segment.end.position;
                 let inputs = inputs.iter().map(|input| input.id).collect();
                 self.job.check()?;
-                let swap = Edit::Swap { inputs, output: segment, pass };
+                let swap =
+                    Edit::Swap { inputs, output: segment, expired_end: sieve.expired_end, pass };
                 let edited = self.job.store.edit(self.job.shared, self.job.generation, swap).await;
                 edited.map(|()| sieve).map_err(|_| Stop::Interrupted)
             };

@@ -2,6 +2,7 @@
 //! copies of the bad ones, and swaps it in by one checkpoint. One stretch is in memory at a time.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -94,8 +95,14 @@ impl Store {
         self.until(|| !shared.borrow().is_rewriting).await;
         let is_listed = || shared.borrow().log.segment_of(damage.segment.base).id == damage.segment;
         let job = Job::begin(self, shared, &is_listed);
-        let mut mending =
-            Mending { job: &job, sources, damage, clean_end: Offset(i64::MAX), fetched_bytes: 0 };
+        let mut mending = Mending {
+            job: &job,
+            sources,
+            damage,
+            clean_end: Offset(i64::MAX),
+            expired_end: Offset(0),
+            fetched_bytes: 0,
+        };
         // So that no segment is rolled or copied again and again while nobody can help.
         if let Stretch { offsets, bytes: Err(_) } = mending.stretch_at(damage.offset).await?
             && let Some(wanted) = mending.wanted(offsets)?
@@ -112,7 +119,8 @@ impl Store {
             mending.fill(&mut output, &input).await?;
             let output = output.finish(&[input]).await?;
             job.check()?;
-            let edit = Edit::Mend { input: input.id, output, clean_end: mending.clean_end };
+            let Mending { clean_end, expired_end, .. } = mending;
+            let edit = Edit::Mend { input: input.id, output, clean_end, expired_end };
             self.edit(shared, job.generation, edit).await.map_err(|_| Unmended::Interrupted)
         };
         if let Err(why) = swapped.await {
@@ -160,6 +168,8 @@ struct Mending<'a, S> {
     damage: Damage,
     /// What was fetched may bring back records that a compaction beyond this had removed here.
     clean_end: Offset,
+    /// A marker before this had expired at its source, so no replica has the records that it aborted.
+    expired_end: Offset,
     fetched_bytes: usize,
 }
 
@@ -200,12 +210,24 @@ impl<S: Sources> Mending<'_, S> {
         while let Some(wanted) = self.wanted(offsets.clone())? {
             let mut supply = self.fetch(wanted.clone(), output.end()).await?;
             self.clean_end = self.clean_end.min(supply.clean_end.max(wanted.start));
+            self.note_expired_markers(wanted.start, &supply);
             self.fetched_bytes += supply.bytes.len();
             output.take(&mut supply.bytes);
             output.write().await?;
             offsets.start = supply.end;
         }
         Ok(())
+    }
+
+    fn note_expired_markers(&mut self, start: Offset, supply: &Supply) {
+        let markers =
+            batches(&supply.bytes).filter(|(_, it)| it.is_control() && it.record_count > 0);
+        let markers = BTreeSet::from_iter(markers.map(|(_, it)| it.base_offset));
+        for it in self.job.shared.borrow().log.transactions.aborted_in(start..supply.end) {
+            if it.marker < supply.end && !markers.contains(&it.marker) {
+                self.expired_end = self.expired_end.max(it.marker + 1);
+            }
+        }
     }
 
     /// What of a bad stretch is needed: nothing below the log start is.
@@ -260,6 +282,12 @@ impl<S: Sources> Mending<'_, S> {
             let (base, end) = (header.base_offset, header.end_offset());
             if base < after || end <= wanted.start || end > supply.end {
                 return Err(format!("the batch at offset {base} is out of place"));
+            }
+            if header.is_transactional() && !header.is_control() && base < partition.log.unseen_end
+            {
+                return Err(format!(
+                    "the batch at offset {base} may be aborted, and is not compacted yet"
+                ));
             }
             // A log that was copied from a compacted one may begin with a gap.
             let epochs = &partition.log.epochs;

@@ -35,6 +35,8 @@ pub struct Bounds {
     pub log_start: Offset,
     /// Readers see the records below this.
     pub high_watermark: Offset,
+    /// The transactions that have records below this are over.
+    pub last_stable: Offset,
     /// The records below this are synced here.
     pub durable_end: Offset,
     pub log_end: Offset,
@@ -164,9 +166,11 @@ impl Partition {
 
     pub fn bounds(&self) -> Bounds {
         let (log_start, durable_end) = (self.log.start(), self.durable.offset);
+        let high_watermark = self.replicated.unwrap_or(durable_end).clamp(log_start, durable_end);
         Bounds {
             log_start,
-            high_watermark: self.replicated.unwrap_or(durable_end).clamp(log_start, durable_end),
+            high_watermark,
+            last_stable: self.log.transactions.last_stable(high_watermark).max(log_start),
             durable_end,
             log_end: self.log.end().offset,
         }
@@ -185,6 +189,7 @@ impl Partition {
 
     pub fn answer_up_to_bounds(&mut self, before: Bounds) {
         let bounds = self.bounds();
+        self.log.transactions.settle(bounds.high_watermark);
         // Readers hear first, so that a fetch which follows an acknowledgement finds the record.
         if (bounds.log_start, bounds.high_watermark) != (before.log_start, before.high_watermark) {
             self.wake_watchers();

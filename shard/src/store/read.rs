@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync;
 
 use bytes::Bytes;
+use corelog_coordination::transactions::Aborted;
 use corelog_wire::{Offset, PartitionId};
 use tracing::error;
 
@@ -40,6 +41,8 @@ pub enum Transfer {
 #[derive(Debug)]
 pub struct Records {
     pub bounds: Bounds,
+    /// The reader may have the records below this.
+    pub ceiling: Offset,
     pub memory: Vec<Bytes>,
     pub file: Option<FileRange>,
     /// Where the next read begins.
@@ -107,7 +110,26 @@ impl Store {
         self.read_below(read, |bounds| bounds.high_watermark).await
     }
 
-    /// [`Self::read`], as if the high watermark were at `ceiling`.
+    /// [`Self::read`] below the last stable offset, with the aborted transactions among the records.
+    pub async fn read_stable(
+        self: &Rc<Self>,
+        read: Read,
+    ) -> Result<(Records, Vec<Aborted>), ReadError> {
+        loop {
+            let shared = self.readable(read.partition)?;
+            let generation = shared.borrow().log.generation;
+            let records = self.read_below(read, |bounds| bounds.last_stable).await?;
+            // They are listed after the read: one whose marker a compaction took meanwhile would have
+            // the reader drop its producer's later records. Those below the start are forgotten.
+            let partition = shared.borrow();
+            if partition.is_still(generation) && read.offset >= partition.log.start() {
+                let aborted = partition.log.transactions.aborted_in(read.offset..records.next);
+                return Ok((records, aborted));
+            }
+        }
+    }
+
+    /// [`Self::read`], up to another bound than the high watermark.
     pub(super) async fn read_below(
         self: &Rc<Self>,
         read: Read,
@@ -119,14 +141,14 @@ impl Store {
             let (mut records, generation) = {
                 let partition = shared.borrow();
                 let bounds = partition.bounds();
-                let bounds = Bounds { high_watermark: ceiling(bounds), ..bounds };
+                let ceiling = ceiling(bounds);
                 if !(bounds.log_start..=bounds.log_end).contains(&read.offset) {
                     return Err(ReadError::OutOfRange);
                 }
                 let mut records =
-                    Records { bounds, memory: Vec::new(), file: None, next: read.offset };
+                    Records { bounds, ceiling, memory: Vec::new(), file: None, next: read.offset };
                 let no_room = read.max_bytes == 0 && read.oversize == Oversize::Refuse;
-                if read.offset >= bounds.high_watermark || no_room {
+                if read.offset >= ceiling || no_room {
                     return Ok(records);
                 }
                 if let Some(chunks) = partition.tail.chunks_from(read.offset) {
@@ -190,7 +212,7 @@ impl Partition {
 
 impl Records {
     pub(super) fn take<'a>(&mut self, chunks: impl Iterator<Item = &'a Chunk>, read: &Read) {
-        let offsets = read.offset..self.bounds.high_watermark;
+        let offsets = read.offset..self.ceiling;
         self.next = tail::slice(chunks, offsets, (read.max_bytes, read.oversize), &mut self.memory);
     }
 }

@@ -70,8 +70,7 @@ impl Store {
         let number = view.last_where(0, |mark| mark.offset <= read.offset).await?;
         let floor = view.mark(number).await?;
         let limit = view.bytes.file_bytes.min(floor.position.saturating_add(read.max_bytes as u64));
-        let high_watermark = records.bounds.high_watermark;
-        let fits = |mark: &Mark| mark.position <= limit && mark.offset <= high_watermark;
+        let fits = |mark: &Mark| mark.position <= limit && mark.offset <= records.ceiling;
         let to = view.mark(view.last_where(number, fits).await?).await?;
         let from = if floor.offset == read.offset { floor } else { view.mark(number + 1).await? };
         if to.position < from.position + MIN_SPLICE_BYTES {

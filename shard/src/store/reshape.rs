@@ -179,7 +179,7 @@ impl Store {
         let number = view.last_where(0, |mark| mark.offset <= offset).await?;
         let (from, to) = (view.mark(number).await?, view.mark(number + 1).await?);
         let mut end = from;
-        let last_kept = |before: Mark, _: &_| {
+        let last_kept = |before: Mark, _: &_, _: &_| {
             if before.offset <= offset {
                 end = before;
             }

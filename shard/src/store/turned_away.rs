@@ -25,7 +25,7 @@ struct Last {
 
 impl TurnedAway {
     pub fn note(&mut self, batch: &BatchHeader, error: AppendError) {
-        if batch.producer_id.0 < 0 {
+        if batch.producer_id.0 < 0 || batch.is_control() {
             return;
         }
         let last = Last { epoch: batch.producer_epoch, sequence: batch.base_sequence, error };

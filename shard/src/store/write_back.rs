@@ -179,6 +179,7 @@ impl Store {
         let expiration_ms = self.config.producer_expiration.as_millis() as i64;
         let cutoff_ms = self.volume.scheduler.now_ms().saturating_sub(expiration_ms);
         partition.log.producers.forget_idle_since(cutoff_ms);
+        partition.log.transactions.forget_idle_since(cutoff_ms);
     }
 
     pub(super) fn begin_checkpoint(&self, partition: &PartitionRef) {

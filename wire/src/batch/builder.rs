@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use super::header::{CONTROL_BIT, TRANSACTIONAL_BIT};
 use super::{BatchHeader, HEADER_BYTES, NO_TIMESTAMP};
 use crate::compression::Compression;
 use crate::{LeaderEpoch, Offset, ProducerId, varint};
@@ -80,6 +81,18 @@ impl BatchBuilder {
         self.header.producer_id = id;
         self.header.producer_epoch = epoch;
         self.header.base_sequence = base_sequence;
+        self
+    }
+
+    /// Makes the batch part of its producer's transaction.
+    #[must_use]
+    pub fn transactional(mut self) -> BatchBuilder {
+        self.header.attributes |= TRANSACTIONAL_BIT;
+        self
+    }
+
+    pub(super) fn control(mut self) -> BatchBuilder {
+        self.header.attributes |= CONTROL_BIT;
         self
     }
 

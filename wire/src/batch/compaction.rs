@@ -5,6 +5,7 @@
 
 use std::ops::ControlFlow;
 
+use super::header::TRANSACTIONAL_BIT;
 use super::{BatchError, BatchHeader, HEADER_BYTES, NO_TIMESTAMP, record, whole};
 use crate::Offset;
 use crate::compression::Compression;
@@ -90,4 +91,13 @@ pub fn retain(
     header.seal(&out[body_start..]);
     out[start..body_start].copy_from_slice(&header.encode());
     Ok(count)
+}
+
+/// Makes `batch`, which is exactly one, part of no transaction. It then needs no marker.
+pub fn make_plain(batch: &mut [u8]) -> Result<(), BatchError> {
+    let mut header = BatchHeader::parse(batch)?;
+    header.attributes &= !TRANSACTIONAL_BIT;
+    header.seal(&batch[HEADER_BYTES..]);
+    batch[..HEADER_BYTES].copy_from_slice(&header.encode());
+    Ok(())
 }

@@ -21,8 +21,8 @@ const CRC_COVERS_FROM: usize = 21;
 
 const CODEC_BITS: i16 = 0x07;
 const LOG_APPEND_TIME_BIT: i16 = 0x08;
-const TRANSACTIONAL_BIT: i16 = 0x10;
-const CONTROL_BIT: i16 = 0x20;
+pub(super) const TRANSACTIONAL_BIT: i16 = 0x10;
+pub(super) const CONTROL_BIT: i16 = 0x20;
 
 /// Whose clock a batch's timestamps come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 mod builder;
 mod compaction;
 mod header;
+mod marker;
 mod recompress;
 mod record;
 mod refusal;
@@ -14,8 +15,9 @@ mod validation;
 use bytes::{Buf, Bytes};
 
 pub use builder::BatchBuilder;
-pub use compaction::{Keyed, retain, visit_keys};
+pub use compaction::{Keyed, make_plain, retain, visit_keys};
 pub use header::{BatchHeader, HEADER_BYTES, NO_TIMESTAMP, TimestampType, sequence_after};
+pub use marker::Marker;
 pub use recompress::{Encoding, recompress, recompress_within};
 pub use record::{Cursor, Record, RecordHeader, RecordRanges, headers};
 pub use refusal::Refusal;

@@ -23,6 +23,15 @@ const MAGIC: u32 = u32::from_le_bytes(*b"CLOG");
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DataFrame {
     pub messages: Vec<ReplicationMessage>,
+    pub calls: Vec<Call>,
+}
+
+/// A question about a transaction, or the answer to the one with the same id. Either may be lost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub id: u64,
+    pub is_answer: bool,
+    pub body: Bytes,
 }
 
 /// What can be sent on a link. A receiver always knows which of these comes next: it reads

@@ -15,7 +15,7 @@ mod quorum;
 mod replication;
 
 pub use control::{ControlMessage, Heartbeat, NodeRequest};
-pub use frame::{DataFrame, PREFIX_BYTES, PeerError, PeerFrame};
+pub use frame::{Call, DataFrame, PREFIX_BYTES, PeerError, PeerFrame};
 pub use hello::{Hello, HelloRefusal, NEWEST_VERSION, OLDEST_VERSION, Purpose};
 pub use in_sync::{
     Identity, InSyncChange, InSyncRefusal, InSyncRefused, InSyncRequest, Registration,

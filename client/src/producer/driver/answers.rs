@@ -81,15 +81,18 @@ impl Driver {
             );
         };
         let cause = Error::refusal(code, told.error_message.as_deref(), &attempt.partition);
+        let is_transactional = self.intake.settings.is_transactional();
         let answer = match code {
             DuplicateSequenceNumber => {
                 return self.conclude(attempt, Answer::Written(Placed::default()), now);
             }
             OutOfOrderSequenceNumber => Answer::OutOfOrder,
-            UnknownProducerId | InvalidProducerEpoch => Answer::Disowned,
-            NotEnoughReplicas | CorruptMessage | UnknownTopicId | UnknownTopicOrPartition => {
-                Answer::Declined
-            }
+            UnknownProducerId | InvalidProducerEpoch if !is_transactional => Answer::Disowned,
+            NotEnoughReplicas
+            | CorruptMessage
+            | UnknownTopicId
+            | UnknownTopicOrPartition
+            | ConcurrentTransactions => Answer::Declined,
             // Even "not the leader" can come after the append, from a leader that has just been deposed.
             _ if code.is_retriable() => Answer::Unknown,
             _ => {
@@ -156,7 +159,9 @@ fn salvage(
         known.batch_bytes = known.batch_bytes.min(batch.plain_bytes / 2);
     }
     let is_about_records = is_too_large || matches!(code, InvalidRecord | InvalidTimestamp);
-    if fate != Fate::Unwritten || count == 1 || !is_about_records {
+    // The pieces would need a new epoch, which a transaction cannot have.
+    let can_be_cut = count > 1 && !intake.settings.is_transactional();
+    if fate != Fate::Unwritten || !can_be_cut || !is_about_records {
         let error = match is_too_large {
             true => cause
                 .clone()

@@ -78,6 +78,19 @@ impl Lane {
         }
     }
 
+    /// Has its batches stamped for the producer's transaction, unless that can no longer commit.
+    pub fn enter_transaction(&mut self, intake: &Intake) -> Result<(), Error> {
+        let transaction = intake.lock().batches.transaction.clone();
+        let transaction = transaction.expect("the producer is transactional");
+        transaction.failure.map_or(Ok(()), Err)?;
+        if self.sequencer.enter(transaction.first) {
+            return Ok(());
+        }
+        let cause = self.cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
+        let text = format!("a partition has lost track of the transaction's records{cause}");
+        Err(Error::new(ErrorKind::Abortable, text))
+    }
+
     /// Settles what an answer has decided.
     pub fn settle(&mut self, intake: &Intake) {
         self.settle_with(intake, |batch| {

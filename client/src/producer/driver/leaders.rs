@@ -17,11 +17,12 @@ use uuid::Uuid;
 
 use super::lane::Awaits;
 use super::{Driver, Event};
-use crate::cluster::{Backoff, Connection, Reply, topic_name};
+use crate::cluster::{Backoff, Connection, Reply, string, topic_name};
 use crate::limits::SUSPECT_AFTER;
 use crate::producer::Acks;
 use crate::producer::limits::{FULL_REQUEST_BYTES, MAX_IN_FLIGHT, SILENT_REFRESH_INTERVAL};
 use crate::producer::sequencer::Ticket;
+use crate::producer::transaction::FIRST_PRODUCE_VERSION;
 use crate::{Error, ErrorKind, TopicPartition};
 
 const FIRST_WITH_BATCHES: i16 = 3;
@@ -173,7 +174,9 @@ impl Driver {
     }
 
     fn send_request(&mut self, node: NodeId, connection: &Connection, now: Instant) {
-        let newest = match connection.version::<ProduceRequest>(FIRST_WITH_BATCHES..=i16::MAX) {
+        let id = self.intake.settings.transactional_id.as_deref().map(string);
+        let oldest = if id.is_some() { FIRST_PRODUCE_VERSION } else { FIRST_WITH_BATCHES };
+        let newest = match connection.version::<ProduceRequest>(oldest..=i16::MAX) {
             Ok(version) => version,
             Err(cause) => {
                 for partition in mem::take(&mut self.link(node).line) {
@@ -193,6 +196,7 @@ impl Driver {
         };
         let cluster = &self.intake.cluster;
         let request = ProduceRequest::default()
+            .with_transactional_id(id.map(Into::into))
             .with_acks(match self.intake.settings.acks {
                 Acks::All => -1,
                 Acks::Leader => 1,

@@ -232,7 +232,12 @@ impl Driver {
         };
         let lane = self.lanes.get_mut(partition)?;
         lane.aim_at(topic_id, &self.intake);
-        if !lane.sequencer.identify(self.producer_id) {
+        if self.intake.settings.is_transactional() {
+            if let Err(cause) = lane.enter_transaction(&self.intake) {
+                self.fail(partition, &cause);
+                return None;
+            }
+        } else if !lane.sequencer.identify(self.producer_id) {
             self.await_id(partition.clone());
             return None;
         }

@@ -64,7 +64,12 @@ impl Driver {
     fn review(&mut self, now: Instant) {
         let lanes = self.lanes.len();
         let in_use: HashSet<_> = self.busy.iter().chain(&self.touched).collect();
-        self.lanes.retain(|key, lane| in_use.contains(key) || now < lane.last_used + FORGET_AFTER);
+        let first = self.intake.lock().batches.transaction.as_ref().map(|it| it.first);
+        self.lanes.retain(|key, lane| {
+            in_use.contains(key)
+                || now < lane.last_used + FORGET_AFTER
+                || first.is_some_and(|first| lane.sequencer.has_entered(first))
+        });
         if self.lanes.len() < lanes {
             // A new lane counts from 0, which under the same id could be taken for a retry.
             self.producer_id = None;

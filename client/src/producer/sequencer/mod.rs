@@ -4,6 +4,7 @@
 //! A batch that may be in the log keeps its stamp, so that the broker knows a retry. Batches get new
 //! stamps, in a new epoch, only once none of them can be in the log; one of which that cannot be
 //! learnt is given up. Brokers keep epochs by partition, so each sequencer counts its own.
+//! In a transaction the epoch is the coordinator's, and a run that cannot go on ends the sending.
 
 #[cfg(test)]
 mod model;
@@ -118,6 +119,8 @@ impl<B> Entry<B> {
 pub(super) struct Sequencer<B> {
     queue: VecDeque<Entry<B>>,
     numbering: Numbering,
+    /// The first stamp of the latest transaction that it has entered.
+    transaction: Option<Stamp>,
     run: Run,
     /// Attempts without an answer, those of batches that were given up included.
     in_flight: usize,
@@ -138,6 +141,7 @@ impl<B: Counted> Sequencer<B> {
         Sequencer {
             queue: VecDeque::new(),
             numbering: Numbering::Off,
+            transaction: None,
             run: Run::Whole,
             in_flight: 0,
             attempts: 0,
@@ -176,6 +180,20 @@ impl<B: Counted> Sequencer<B> {
             }
             (numbering, _) => !matches!(numbering, Numbering::NeedsId { .. }),
         }
+    }
+
+    /// In place of [`identify`](Self::identify): takes part in the transaction with this first stamp,
+    /// and says whether it can still send in it. The batches of earlier ones must be settled.
+    pub fn enter(&mut self, first: Stamp) -> bool {
+        if self.transaction.replace(first) != Some(first) {
+            self.numbering = Numbering::Next(first);
+            (self.run, self.confirmed_at) = (Run::Whole, None);
+        }
+        matches!(self.numbering, Numbering::Next(_))
+    }
+
+    pub fn has_entered(&self, first: Stamp) -> bool {
+        self.transaction == Some(first)
     }
 
     /// Whether another attempt may start, on the connection that has those in flight.
@@ -333,7 +351,7 @@ impl<B: Counted> Sequencer<B> {
         }
         (self.run, self.confirmed_at) = (Run::Whole, None);
         if let Numbering::Next(Stamp { id, epoch, .. }) = self.numbering {
-            self.numbering = match epoch.checked_add(1) {
+            self.numbering = match epoch.checked_add(1).filter(|_| self.transaction.is_none()) {
                 Some(epoch) => Numbering::Next(Stamp { id, epoch, sequence: 0 }),
                 None => Numbering::NeedsId { spent: Some(id) },
             };

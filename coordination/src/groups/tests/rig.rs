@@ -265,6 +265,7 @@ fn assert_encodes(reply: &Reply, version: i16) {
         Reply::DescribeGroup(response) => response.encode(out, version),
         Reply::ConsumerGroupDescribe(response) => response.encode(out, version),
         Reply::DeleteGroup(response) => response.encode(out, version),
+        Reply::Marked => Ok(()),
     }
     .unwrap();
 }

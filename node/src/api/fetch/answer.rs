@@ -8,7 +8,8 @@ use corelog_wire::TopicId;
 use corelog_wire::frame::{self, FrameError};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::fetch_response::{
-    EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint, PartitionData,
+    AbortedTransaction, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, NodeEndpoint,
+    PartitionData,
 };
 use kafka_protocol::messages::{BrokerId, FetchResponse};
 use kafka_protocol::protocol::StrBytes;
@@ -39,7 +40,9 @@ pub fn encode(
     for (turn, outcome) in outcomes {
         let (slot, bytes) = (session.slot_mut(turn), outcome.bytes());
         let known = match &outcome {
-            Outcome::Records { bounds, .. } => Some((bounds.log_start, bounds.high_watermark)),
+            Outcome::Records { bounds, .. } => {
+                Some((bounds.log_start, bounds.last_stable, bounds.high_watermark))
+            }
             _ => None,
         };
         if bytes > 0 || known.is_none() || known != slot.reported {
@@ -47,7 +50,7 @@ pub fn encode(
                 response.responses.push(topic_response(last_topic.insert(slot.topic.clone())));
             }
             let topic = response.responses.last_mut().expect("just pushed");
-            let aborted = lists_aborted(&outcome, reads_committed).then(Vec::new);
+            let aborted = lists_aborted(&outcome, reads_committed).then(|| aborted(&outcome));
             let partition = describe(&outcome, version).with_aborted_transactions(aborted);
             topic.partitions.push(partition.with_partition_index(slot.index));
             lengths.push(bytes);
@@ -126,13 +129,23 @@ fn lists_aborted(outcome: &Outcome, reads_committed: bool) -> bool {
     }
 }
 
+fn aborted(outcome: &Outcome) -> Vec<AbortedTransaction> {
+    let Outcome::Records { aborted, next, .. } = outcome else { return Vec::new() };
+    let has_records = outcome.bytes() > 0;
+    let sent = aborted.iter().filter(|it| has_records && it.first < *next);
+    Vec::from_iter(sent.map(|it| {
+        AbortedTransaction::default()
+            .with_producer_id(it.producer.0.into())
+            .with_first_offset(it.first.0)
+    }))
+}
+
 fn describe(outcome: &Outcome, version: i16) -> PartitionData {
     let partition = PartitionData::default().with_records(None);
-    // Without transactions everything below the high watermark is stable.
     let within = |partition: PartitionData, bounds: &Bounds| {
         partition
             .with_high_watermark(bounds.high_watermark.0)
-            .with_last_stable_offset(bounds.high_watermark.0)
+            .with_last_stable_offset(bounds.last_stable.0)
             .with_log_start_offset(bounds.log_start.0)
     };
     match outcome {

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use corelog_coordination::replica::ReadFrom;
+use corelog_coordination::transactions::Aborted;
 use corelog_shard::runtime::{self, Pipe, SpliceFile};
 use corelog_shard::{Bounds, Oversize, Read, ReadError, Transfer};
 use corelog_wire::batch::BatchHeader;
@@ -37,6 +38,9 @@ pub enum Outcome {
         memory: Vec<Bytes>,
         file: Option<Arc<SpliceFile>>,
         next: Offset,
+        /// The client may have the records below this.
+        ceiling: Offset,
+        aborted: Vec<Aborted>,
     },
     /// The client has records of this epoch beyond its end here.
     Diverged {
@@ -60,7 +64,7 @@ impl Outcome {
 
     /// Whether all was read, so that the owner will tell of anything new.
     pub fn is_caught_up(&self) -> bool {
-        matches!(self, Outcome::Records { bounds, next, .. } if *next >= bounds.high_watermark)
+        matches!(self, Outcome::Records { next, ceiling, .. } if next >= ceiling)
     }
 
     fn has_more(&self) -> bool {
@@ -103,6 +107,7 @@ struct Look {
     offset: Offset,
     max_bytes: usize,
     last_fetched_epoch: LeaderEpoch,
+    reads_committed: bool,
     watcher: Weak<Watcher>,
 }
 
@@ -145,6 +150,7 @@ pub async fn read(
                 offset,
                 max_bytes,
                 last_fetched_epoch,
+                reads_committed: session.reads_committed,
                 watcher,
             };
             wanted_bytes += max_bytes;
@@ -272,7 +278,10 @@ fn check(
 async fn read_one(owner: &Shard, look: &Look, mut read: Read) -> Result<Outcome, ReadError> {
     let store = &owner.store;
     loop {
-        let records = store.read(read).await?;
+        let (records, aborted) = match look.reads_committed {
+            true => store.read_stable(read).await?,
+            false => (store.read(read).await?, Vec::new()),
+        };
         let file = match records.file {
             Some(range) => Some(owner.splice_files.open(range).await),
             None => None,
@@ -282,7 +291,8 @@ async fn read_one(owner: &Shard, look: &Look, mut read: Read) -> Result<Outcome,
             continue;
         }
         let (bounds, memory, next) = (records.bounds, records.memory, records.next);
-        if next >= bounds.high_watermark {
+        // The last stable offset moves only with the high watermark or the log start.
+        if next >= records.ceiling {
             store.watch(read.partition, bounds.high_watermark, look.watcher.clone());
         }
         return Ok(Outcome::Records {
@@ -291,6 +301,8 @@ async fn read_one(owner: &Shard, look: &Look, mut read: Read) -> Result<Outcome,
             memory,
             file: file.flatten(),
             next,
+            ceiling: records.ceiling,
+            aborted,
         });
     }
 }

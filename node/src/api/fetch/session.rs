@@ -51,7 +51,7 @@ pub(super) struct Slot {
     pub current_leader_epoch: i32,
     pub last_fetched_epoch: i32,
     /// The log start and high watermark that the client was last told.
-    pub reported: Option<(Offset, Offset)>,
+    pub reported: Option<(Offset, Offset, Offset)>,
     /// The owner holds it weakly, so replacing it withdraws it.
     watcher: Option<Arc<Watcher>>,
 }

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use corelog_coordination::metadata::Image;
+use corelog_coordination::transactions::LedgerError;
 use corelog_shard::{AppendError, AppendResults, Appended, SequenceError};
 use corelog_wire::batch::TimestampType;
 use corelog_wire::{TopicId, frame};
@@ -74,7 +75,14 @@ impl Produce {
                 match result {
                     Ok(appended) => acknowledge(answer, appended, *timestamp_type),
                     Err(error) => {
-                        answer.error_code = error_code(error, self.version).code();
+                        answer.error_code = match append_error_code(error) {
+                            ResponseError::KafkaStorageError
+                                if self.version < FIRST_WITH_STORAGE_ERROR =>
+                            {
+                                ResponseError::NotLeaderOrFollower.code()
+                            }
+                            other => other.code(),
+                        };
                         answer.error_message = Some(error.to_string().into());
                     }
                 }
@@ -139,17 +147,13 @@ fn name_leaders(response: &mut ProduceResponse, image: &Image, listener: &str, v
     }));
 }
 
-fn error_code(error: AppendError, version: i16) -> ResponseError {
+pub fn append_error_code(error: AppendError) -> ResponseError {
     match error {
         AppendError::UnknownPartition => ResponseError::UnknownTopicOrPartition,
-        AppendError::Offline | AppendError::DiskFull if version >= FIRST_WITH_STORAGE_ERROR => {
-            ResponseError::KafkaStorageError
+        AppendError::Offline | AppendError::DiskFull => ResponseError::KafkaStorageError,
+        AppendError::BehindLog | AppendError::Truncated | AppendError::NotLeader => {
+            ResponseError::NotLeaderOrFollower
         }
-        AppendError::Offline
-        | AppendError::DiskFull
-        | AppendError::BehindLog
-        | AppendError::Truncated
-        | AppendError::NotLeader => ResponseError::NotLeaderOrFollower,
         AppendError::NotEnoughReplicas => ResponseError::NotEnoughReplicas,
         AppendError::NotEnoughReplicasAfterAppend => ResponseError::NotEnoughReplicasAfterAppend,
         AppendError::LargerThanSegment => ResponseError::RecordListTooLarge,
@@ -159,5 +163,15 @@ fn error_code(error: AppendError, version: i16) -> ResponseError {
         AppendError::Sequence(SequenceError::OutOfOrder { .. }) => {
             ResponseError::OutOfOrderSequenceNumber
         }
+        AppendError::Transaction(error) => match error {
+            LedgerError::Fenced => ResponseError::InvalidProducerEpoch,
+            LedgerError::CoordinatorFenced => ResponseError::TransactionCoordinatorFenced,
+            // Kafka's choice, since every producer retries it.
+            LedgerError::Unverified => ResponseError::NotEnoughReplicas,
+            LedgerError::OutsideTransaction => ResponseError::InvalidTxnState,
+            LedgerError::TooManyOpen | LedgerError::TooManyAborted => {
+                ResponseError::PolicyViolation
+            }
+        },
     }
 }

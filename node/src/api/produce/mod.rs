@@ -3,17 +3,18 @@
 //! recompressed batch is handed over sooner.
 
 mod answer;
+mod transactional;
 
+use std::cell::Cell;
 use std::mem;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_coordination::metadata::security::Direction;
 use corelog_shard::{Ack, Append, AppendResults, Placement, runtime};
 use corelog_wire::acl::Operation::Write;
-use corelog_wire::batch::{self, Batch, Encoding, Refusal, Rules, TimestampType};
+use corelog_wire::batch::{self, Batch, BatchHeader, Encoding, Refusal, Rules, TimestampType};
 use corelog_wire::frame;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ProduceRequest;
@@ -24,7 +25,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-pub use self::answer::Produce;
+pub use self::answer::{Produce, append_error_code};
 use super::Request;
 use crate::connection::Closing;
 use crate::limits::{MAX_INLINE_DECOMPRESSED_BYTES, MAX_INLINE_RECOMPRESSED_BYTES};
@@ -68,11 +69,13 @@ struct Accepted {
 
 /// What is the same for every batch of a request.
 struct Intake<'a> {
-    shard: &'a Shard,
+    shard: &'a Rc<Shard>,
     client: &'a Client,
     version: i16,
     acks: i16,
     transactional_id: Option<&'a str>,
+    /// The coordinator gave no verdict, and is not waited for again.
+    is_unanswered: Cell<bool>,
     now_ms: i64,
 }
 
@@ -86,12 +89,19 @@ pub async fn start(
     let request: ProduceRequest = frame::decode_body(body, version)?;
     let (acks, transactional_id) =
         (request.acks, request.transactional_id.as_deref().map(|id| &**id));
-    let intake =
-        Intake { shard, client, version, acks, transactional_id, now_ms: runtime::now_ms() };
+    let intake = Intake {
+        shard,
+        client,
+        version,
+        acks,
+        transactional_id,
+        is_unanswered: Cell::new(false),
+        now_ms: runtime::now_ms(),
+    };
     let (routes, mut appends, mut topics) = (shard.routes(), ByOwner::default(), Vec::new());
     let mut partitions =
         Vec::with_capacity(request.topic_data.iter().map(|t| t.partition_data.len()).sum());
-    let (mut owners, mut is_timed) = (Vec::new(), false);
+    let (mut owners, mut is_timed, mut transactional) = (Vec::new(), false, Vec::new());
     for topic in request.topic_data {
         let route = match version {
             FIRST_WITH_TOPIC_IDS.. => client.route_by_id(Write, &routes, topic.topic_id),
@@ -101,23 +111,29 @@ pub async fn start(
         let answer = TopicProduceResponse::default().with_name(name).with_topic_id(topic.topic_id);
         topics.push((answer, topic.partition_data.len()));
         for data in topic.partition_data {
-            let mut answer =
+            let answer =
                 PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
+            let place = partitions.len();
+            partitions.push((answer, route.map_or(TimestampType::CreateTime, timestamp_type)));
             match intake.accept(route, data).await {
                 Ok(Accepted { owner, append, is_recompressed, awaits_followers }) => {
                     is_timed |= awaits_followers;
-                    appends.push(owner, partitions.len(), append);
+                    match append.batch.header.is_transactional() {
+                        true => transactional.push((owner, place, append)),
+                        false => appends.push(owner, place, append),
+                    }
                     // The next batch may have to wait for the memory that this one holds.
                     if is_recompressed {
+                        intake.enlist(&mut transactional, &mut appends, &mut partitions).await;
                         owners.extend(hand_over(shard, mem::take(&mut appends)));
                     }
                 }
-                Err(refused) => refuse(&mut answer, refused),
+                Err(refused) => refuse(&mut partitions[place].0, refused),
             }
-            partitions.push((answer, route.map_or(TimestampType::CreateTime, timestamp_type)));
             runtime::yield_if_needed().await;
         }
     }
+    intake.enlist(&mut transactional, &mut appends, &mut partitions).await;
     owners.extend(hand_over(shard, appends));
     let time_limit = is_timed.then(|| Duration::from_millis(request.timeout_ms.max(0) as u64));
     Ok(Produce {
@@ -153,14 +169,21 @@ impl Intake<'_> {
         route: Result<&Route, ResponseError>,
         data: PartitionProduceData,
     ) -> Result<Accepted, Refused> {
-        let route = route?;
+        let route = route.or_else(|error| {
+            // As in Kafka, the right to a transactional id comes first.
+            let header = BatchHeader::parse(data.records.as_deref().unwrap_or_default());
+            if header.is_ok_and(|header| header.is_transactional()) {
+                self.check_transactional_id()?;
+            }
+            Err(error)
+        })?;
         let (target, settings) = (route.target(data.index)?, &route.settings);
-        let ack = match self.acks {
+        let mut ack = match self.acks {
             0 | 1 => Ack::Synced,
             -1 => Ack::Replicated,
             _ => return Err(ResponseError::InvalidRequiredAcks.into()),
         };
-        if route.topic.name == OFFSETS_TOPIC {
+        if route.is_internal {
             return Err(ResponseError::InvalidTopicException.into());
         }
         let partition = &route.topic.partitions[data.index as usize];
@@ -179,27 +202,31 @@ impl Intake<'_> {
         };
         let mut batch =
             self.validate(data.records.unwrap_or_default(), rules).await.map_err(Refused::Batch)?;
+        let mut rules = route.append_rules();
         if batch.header.is_transactional() {
-            let id =
-                self.transactional_id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
-            self.client.check(Write, Resource::TransactionalId(id))?;
-            // No transaction can be open, since none is served.
-            return Err(ResponseError::InvalidTxnState.into());
+            self.check_transactional_id()?;
+            // A commit must not outlast its records.
+            (ack, rules.flush_messages) = (Ack::Replicated, 1);
         }
         let encoding = settings.encoding.filter(|to| to.codec != batch.header.compression());
         if let Some(to) = encoding {
             let recompressing = Box::pin(self.recompress(batch, to, settings.max_message_bytes));
             batch = recompressing.await.map_err(Refused::Batch)?;
         }
-        let rules = route.append_rules();
         let placement = Placement::Next(target.leader_epoch);
-        let append = Append { partition: target.id, batch, placement, ack, rules };
+        let append =
+            Append { partition: target.id, batch, placement, ack, rules, transaction: None };
         Ok(Accepted {
             owner: target.owner,
             append,
             is_recompressed: encoding.is_some(),
             awaits_followers: ack == Ack::Replicated && partition.replicas.len() > 1,
         })
+    }
+
+    fn check_transactional_id(&self) -> Result<(), ResponseError> {
+        let id = self.transactional_id.ok_or(ResponseError::TransactionalIdAuthorizationFailed)?;
+        self.client.check(Write, Resource::TransactionalId(id))
     }
 
     async fn recompress(

@@ -7,8 +7,9 @@ use std::pin::pin;
 
 use clap::{Args, ValueEnum};
 use corelog_client::admin::Offsets;
+use corelog_client::internals::EndAt;
 use corelog_client::{
-    BoxError, Client, Commits, Consumer, ErrorKind, GroupProtocol, Position, Rebalance,
+    BoxError, Client, Commits, Consumer, ErrorKind, GroupProtocol, Isolation, Position, Rebalance,
     RebalanceKind, StartAt,
 };
 
@@ -35,6 +36,9 @@ pub struct Command {
     /// The group's protocol
     #[arg(long, requires = "group", ignore_case = true, default_value = "classic")]
     protocol: Protocol,
+    /// Leave out aborted transactions, and wait for open ones to end
+    #[arg(long)]
+    read_committed: bool,
     /// Stop after this many records
     #[arg(short = 'n', long = "num", value_name = "N")]
     count: Option<u64>,
@@ -115,7 +119,11 @@ impl Command {
         let ends = if self.exit { Some(admin.offsets(ends).await?) } else { None };
         // The output's own bound is what ends a poll's records.
         let builder = client.consumer().max_poll_records(usize::MAX);
-        let builder = builder.commits(Commits::Manual).start_at(start_at);
+        let (isolation, end_at) = match self.read_committed {
+            true => (Isolation::ReadCommitted, EndAt::LastStable),
+            false => (Isolation::ReadUncommitted, EndAt::HighWatermark),
+        };
+        let builder = builder.commits(Commits::Manual).start_at(start_at).isolation(isolation);
         let Some(group) = &self.group else {
             let mut consumer = builder.build()?;
             consumer.assign(self.offset.in_each(partitions, &admin).await?)?;
@@ -128,8 +136,9 @@ impl Command {
         let mut builder = builder.group(group).group_protocol(protocol);
         if start_at == StartAt::End {
             let (client, group) = (client.clone(), group.clone());
-            builder = builder
-                .on_rebalance(move |change| commit_ends(client.clone(), group.clone(), change));
+            builder = builder.on_rebalance(move |change| {
+                commit_ends(client.clone(), group.clone(), end_at, change)
+            });
         }
         let mut consumer = builder.build()?;
         consumer.subscribe(&self.topics)?;
@@ -215,7 +224,12 @@ impl Command {
 
 /// Commits the end of each assigned partition that has no offset. Otherwise the next owner of a quiet
 /// partition would start at a later end, and skip what came between.
-async fn commit_ends(client: Client, group: String, change: Rebalance) -> Result<(), BoxError> {
+async fn commit_ends(
+    client: Client,
+    group: String,
+    end_at: EndAt,
+    change: Rebalance,
+) -> Result<(), BoxError> {
     if change.kind() != RebalanceKind::Assigned {
         return Ok(());
     }
@@ -223,7 +237,12 @@ async fn commit_ends(client: Client, group: String, change: Rebalance) -> Result
     let committed = admin.group_offsets(&group).await?;
     let new = change.partitions().iter().filter(|partition| !committed.contains_key(partition));
     let new: Vec<_> = new.map(|partition| (partition.clone(), Position::End)).collect();
-    match change.commit_offsets(admin.offsets(new).await?).await {
+    let found = client.cluster().offsets(&new, end_at, client.cluster().deadline()).await;
+    let mut ends = Offsets::new();
+    for ((partition, _), found) in new.into_iter().zip(found) {
+        ends.insert(partition, found?.offset);
+    }
+    match change.commit_offsets(ends).await {
         // They are lost already, before anything was read.
         Err(error) if error.kind() == ErrorKind::Rebalanced => Ok(()),
         committed => Ok(committed?),

@@ -47,6 +47,7 @@ pub fn find(api: ApiKey) -> Option<Script> {
                 (InitProducerIdRequest::default().with_transactional_id(None), s.missing_topic());
             trial(s, "by a topic", &[on_topic(Write, &topic)], &request);
             of_cluster(s, IdempotentWrite, request);
+            transactions::init_producer_id(s);
         },
         ApiKey::DescribeLogDirs => |s| of_cluster(s, Describe, DescribeLogDirsRequest::default()),
         ApiKey::ListPartitionReassignments => {

@@ -18,6 +18,7 @@ pub fn find(api: ApiKey) -> Option<Script> {
                 ..4 => request.with_key(group.0.0.clone()),
                 _ => request.with_coordinator_keys(vec![group.0.0.clone()]),
             });
+            transactions::find_coordinator(s);
         },
         ApiKey::JoinGroup => {
             |s| of_group(s, Read, |group, topic| group.join(topic).with_member_id(text("stranger")))

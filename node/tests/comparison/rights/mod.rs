@@ -4,6 +4,7 @@
 mod cluster;
 mod groups;
 mod topics;
+mod transactions;
 
 use std::fmt::Debug;
 use std::mem;
@@ -17,7 +18,7 @@ use crate::support::*;
 type Right<'a> = (Operation, ResourceType, &'a str);
 
 pub fn find(api: ApiKey) -> Option<Script> {
-    topics::find(api).or(groups::find(api)).or(cluster::find(api))
+    topics::find(api).or(groups::find(api)).or(transactions::find(api)).or(cluster::find(api))
 }
 
 fn on_topic(operation: Operation, topic: &Topic) -> Right<'_> {

@@ -87,6 +87,7 @@ fn produce(s: &mut Session) {
     let batch = timed(Compression::None, &[s.now_ms]);
     if s.version >= 3 {
         each(s, Write, |topic| topic.produce([(0, batch.clone())]));
+        transactions::produce(s);
     } else {
         s.ask_without_body("only listed", s.version);
     }

@@ -12,7 +12,7 @@ pub fn api_versions(s: &mut Session) {
         .with_client_software_version(text("1.0"));
     s.ask("the list", &request);
     s.differs("apis-served", &[".api_keys["]);
-    s.differs("no-features", &["features"]);
+    s.differs("one-feature", &["features"]);
     s.ask("a bad software name", &request.with_client_software_name(text("-")));
     if s.version < 3 {
         s.differs("apis-served", &[".api_keys["]);
@@ -72,10 +72,12 @@ pub fn find_coordinator(s: &mut Session) {
     s.ask("a group", &request("group"));
     s.ask("an empty name", &request(""));
     if version >= 1 {
+        s.ask("a transactional id", &request("id").with_key_type(TRANSACTION_KEY));
+        s.ask("an empty transactional id", &request("").with_key_type(TRANSACTION_KEY));
         s.ask("an unknown key type", &request("group").with_key_type(9));
         s.ask("a share group, badly named", &request("group").with_key_type(2));
         if version >= 6 {
-            s.differs("no-transactions", &["error_code"]);
+            s.differs("no-share-groups", &["error_code"]);
         }
     }
     if version >= 4 {

@@ -10,12 +10,13 @@ mod operating;
 mod reading;
 pub mod security;
 mod topics;
+pub mod transactions;
 mod writing;
 
 use kafka_protocol::messages::{ApiKey, FindCoordinatorRequest};
 
 use crate::session::Script;
-use crate::support::{Connection, text, wait_until};
+use crate::support::{Connection, Protocol, Transactor, text, wait_until};
 
 pub fn find(api: ApiKey) -> Option<Script> {
     Some(match api {
@@ -57,6 +58,13 @@ pub fn find(api: ApiKey) -> Option<Script> {
         ApiKey::OffsetCommit => offsets::commit,
         ApiKey::OffsetFetch => offsets::fetch,
         ApiKey::OffsetDelete => offsets::delete,
+        ApiKey::AddPartitionsToTxn => transactions::beginning::add_partitions,
+        ApiKey::AddOffsetsToTxn => transactions::beginning::add_offsets,
+        ApiKey::TxnOffsetCommit => transactions::offsets::commit,
+        ApiKey::EndTxn => transactions::ending::end_txn,
+        ApiKey::WriteTxnMarkers => transactions::ending::write_markers,
+        ApiKey::ListTransactions => transactions::listing::list,
+        ApiKey::DescribeTransactions => transactions::listing::describe,
         ApiKey::SaslHandshake => security::handshake,
         ApiKey::SaslAuthenticate => security::authenticate,
         ApiKey::CreateAcls => security::create_acls,
@@ -70,15 +78,16 @@ pub fn find(api: ApiKey) -> Option<Script> {
     })
 }
 
-/// Returns once the broker has producer ids and every group has a coordinator.
+/// Returns once the broker has producer ids and every group and transaction has a coordinator.
 pub fn warm_up(client: &mut Connection) {
     client.new_producer();
-    // One letter after another reaches every partition of the offsets topic.
+    // One letter after another reaches every partition of both internal topics.
     for group in ('a'..='z').map(|letter| format!("warm-up-{letter}")) {
         wait_until("the group has a coordinator", || {
             let find = FindCoordinatorRequest::default().with_key(text(&group));
             let fetch = offsets::fetch_request(7, &text(&group), None);
             client.call_in(0, &find).error_code == 0 && client.call_in(7, &fetch).error_code == 0
         });
+        client.await_transaction_coordinator(&Transactor::new(text(&group), Protocol::Explicit));
     }
 }

@@ -12,9 +12,9 @@ use kafka_protocol::messages::offset_fetch_request::{
 use kafka_protocol::messages::*;
 
 use super::classic_groups::Member;
-use super::consumer_groups;
+use super::{consumer_groups, transactions};
 use crate::session::Session;
-use crate::support::{Topic, text};
+use crate::support::{Group, Topic, text};
 
 /// For each (partition, offset).
 pub fn commit_request(
@@ -141,6 +141,7 @@ pub fn fetch(s: &mut Session) {
             s.ask(label, &request);
         }
     }
+    transactions::offsets::fetch(s, &Group(group.clone()), &topic);
 }
 
 pub fn delete(s: &mut Session) {

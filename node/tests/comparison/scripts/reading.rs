@@ -1,17 +1,30 @@
 //! Fetching records and finding offsets.
 
+use corelog_wire::ProducerId;
 use corelog_wire::batch::{Batch, BatchHeader};
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
 
+use super::transactions;
 use crate::session::Session;
 use crate::support::*;
 
+/// Masks the producer id, and of a marker the broker's time and the header that corelog adds.
+fn describe(batch: &Batch) -> String {
+    let producer_id = ProducerId(batch.header.producer_id.0.min(0));
+    let mut header = BatchHeader { size_bytes: 0, crc: 0, producer_id, ..batch.header };
+    let mut records = batch.records().unwrap();
+    if header.is_control() {
+        (header.base_timestamp, header.max_timestamp) = (0, 0);
+        for record in &mut records {
+            record.timestamp = 0;
+            record.headers.retain(|it| it.key != "transaction");
+        }
+    }
+    format!("{header:?} {records:?}; ")
+}
+
 /// Compares the batches by their contents, since two compressors give different bytes.
 pub fn ask_fetch(s: &mut Session, label: &str, request: &FetchRequest) -> FetchResponse {
-    let describe = |batch: &Batch| {
-        let header = BatchHeader { size_bytes: 0, crc: 0, ..batch.header };
-        format!("{header:?} {:?}; ", batch.records().unwrap())
-    };
     s.ask_and_trim(label, request, |_, answer| {
         let partitions = answer.responses.iter_mut().flat_map(|topic| &mut topic.partitions);
         for partition in partitions.filter(|row| row.error_code == 0 && row.records.is_some()) {
@@ -75,6 +88,7 @@ pub fn fetch(s: &mut Session) {
             ask_fetch(s, label, &request);
         }
     }
+    transactions::records::fetch(s);
 }
 
 fn sessions(s: &mut Session, topic: &Topic) {
@@ -120,6 +134,9 @@ pub fn list_offsets(s: &mut Session) {
             partition.current_leader_epoch = epoch;
         }
         s.ask("leader epochs", &request);
+    }
+    if s.version >= 2 {
+        transactions::records::list_offsets(s, &topic);
     }
 }
 

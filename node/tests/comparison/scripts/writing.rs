@@ -13,6 +13,7 @@ use kafka_protocol::messages::{
 use kafka_protocol::protocol::Message;
 
 use super::reading::ask_fetch;
+use super::transactions;
 use crate::session::Session;
 use crate::support::*;
 
@@ -50,6 +51,7 @@ pub fn produce(s: &mut Session) {
     batches_that_only_kafka_takes(s, &topic, &good);
     idempotence(s);
     topic_settings(s, &good);
+    transactions::records::produce(s);
 }
 
 fn bad_batches(s: &mut Session, topic: &Topic, good: &Bytes) {
@@ -149,13 +151,11 @@ pub fn init_producer_id(s: &mut Session) {
     let request = InitProducerIdRequest::default().with_transactional_id(None);
     let id = s.ask("a new producer", &request).producer_id;
     s.ask("an empty transactional id", &request.clone().with_transactional_id(Some(text(""))));
-    let transactional = request.clone().with_transactional_id(Some(s.name("transaction")));
-    s.ask("a transactional id", &transactional.with_transaction_timeout_ms(1000));
-    s.differs("no-transactions", &["error_code"]);
     if s.version >= 3 {
         s.ask("an id without an epoch", &request.clone().with_producer_id(id));
         s.ask("an id and an epoch", &request.with_producer_id(id).with_producer_epoch(0));
     }
+    transactions::beginning::init_producer_id(s);
 }
 
 pub fn describe_producers(s: &mut Session) {
@@ -174,6 +174,7 @@ pub fn describe_producers(s: &mut Session) {
         let asked = TopicRequest::default().with_name(name).with_partition_indexes(partitions);
         s.ask(label, &DescribeProducersRequest::default().with_topics(vec![asked]));
     }
+    transactions::records::describe_producers(s);
 }
 
 pub fn delete_records(s: &mut Session) {

@@ -6,7 +6,7 @@ use crate::delete_records::delete;
 use crate::describe_logs::producers_of;
 use crate::support::*;
 
-const EAGER: [&str; 2] = ["log.retention.check.interval.ms=20", "log.cleaner.backoff.ms=20"];
+pub const EAGER: [&str; 2] = ["log.retention.check.interval.ms=20", "log.cleaner.backoff.ms=20"];
 
 #[test]
 fn deleted_records_stay_deleted_after_a_kill_and_have_no_largest_timestamp() {

@@ -234,13 +234,12 @@ fn the_offsets_topic_is_made_on_first_use_and_can_only_be_read() {
 }
 
 #[test]
-fn transactions_and_share_groups_have_no_coordinator() {
+fn share_groups_have_no_coordinator() {
     let node = Process::start(&[]);
     let mut client = node.connect();
-    let cases = [(4, 1, UnsupportedVersion), (5, 2, InvalidRequest), (6, 2, UnsupportedVersion)];
-    for (version, key_type, expected) in cases {
+    for (version, expected) in [(5, InvalidRequest), (6, UnsupportedVersion)] {
         let request = FindCoordinatorRequest::default()
-            .with_key_type(key_type)
+            .with_key_type(2)
             .with_coordinator_keys(vec![text("key")]);
         let found = client.call_in(version, &request).coordinators.remove(0);
         assert_eq!((error(found.error_code), found.node_id.0), (Some(expected), -1));

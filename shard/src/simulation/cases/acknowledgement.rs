@@ -92,7 +92,7 @@ fn a_follower_takes_nothing_that_waited_behind_a_refused_batch() {
         let mut batch = Batch::parse(builder.finish()).unwrap();
         batch.header.base_offset = Offset(offset);
         let (placement, ack, rules) = (Placement::AsGiven, Ack::Synced, rig.rules);
-        let append = Append { partition: A, batch, placement, ack, rules };
+        let append = Append { partition: A, batch, placement, ack, rules, transaction: None };
         store.append(vec![append], oneshot::channel().0);
     };
     copy(0);

@@ -168,8 +168,10 @@ impl Rig {
         let batch = Batch::parse(batch).unwrap();
         let (body, (reply, answer)) = (batch.body.clone(), oneshot::channel());
         let (placement, rules) = (Placement::Next(self.epoch), self.rules);
-        self.store(partition)
-            .append(vec![Append { partition, batch, placement, ack, rules }], reply);
+        self.store(partition).append(
+            vec![Append { partition, batch, placement, ack, rules, transaction: None }],
+            reply,
+        );
         Sent { partition, body, answer }
     }
 

@@ -133,6 +133,9 @@ impl World {
     }
 
     pub fn have_producers_finished(&self) -> Missing {
+        if self.plan.has_transactions() {
+            return self.have_writers_finished();
+        }
         for (id, _) in self.image().partitions() {
             let ledger = self.ledgers.borrow()[&id].clone();
             let ledger = ledger.borrow();
@@ -154,6 +157,9 @@ impl World {
     }
 
     pub async fn verify(self: &Rc<Self>) -> Missing {
+        if self.plan.has_transactions() {
+            return self.verify_transactions().await;
+        }
         for (id, _) in self.image().partitions() {
             self.client(id).verify().await?;
         }

@@ -148,7 +148,8 @@ impl Client {
         let (partition, id, (reply, results)) = (self.id, id_of(&batch.header), oneshot::channel());
         let (placement, rules) =
             (Placement::Next(leader_epoch), self.world.topic(partition.topic).rules);
-        shard.replicas.append(vec![Append { partition, batch, placement, ack, rules }], reply);
+        let append = Append { partition, batch, placement, ack, rules, transaction: None };
+        shard.replicas.append(vec![append], reply);
         process.waiting_produces.update(|count| count + 1);
         async move {
             let result = results.await.expect("every append is answered").remove(0);

@@ -10,7 +10,8 @@ use corelog_wire::{NodeId, PartitionId, TopicId};
 use tracing::info;
 use uuid::Uuid;
 
-use super::plan::TopicPlan;
+use super::plan::{Cleaning, TopicPlan};
+use super::transactions::OUTPUT_TOPIC;
 use super::world::World;
 
 impl World {
@@ -21,7 +22,7 @@ impl World {
             self.create_topics();
             let Some(id) = self.any_partition() else { continue };
             let before = self.image().partition(id).expect("just chosen").target();
-            if executor.one_in(20) {
+            if executor.one_in(20) && !self.plan.has_transactions() {
                 info!("OPERATOR: {} is to be deleted", id.topic);
                 self.count("deleted topics");
                 self.submit(|| DeleteTopics(vec![TopicRef::Id(id.topic)]));
@@ -41,7 +42,11 @@ impl World {
         let names = (0..self.plan.topics).map(|number| format!("t{number}"));
         for name in names.filter(|name| self.image().topic(name).is_none()) {
             let id = TopicId(Uuid::from_u128(1 + self.topics.borrow().len() as u128));
-            let plan = TopicPlan::draw(executor);
+            let mut plan = TopicPlan::draw(executor);
+            let is_internal = self.plan.has_transactions() && name != OUTPUT_TOPIC;
+            if is_internal && !plan.is_compacted() {
+                plan.cleaning = Cleaning::None;
+            }
             self.topics.borrow_mut().insert(id, plan);
             let min_in_sync = executor.pick(&[least, 2]).to_string();
             let settings = Ok(BTreeMap::from([("min.insync.replicas".into(), min_in_sync)]));

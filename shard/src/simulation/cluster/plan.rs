@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use corelog_coordination::replica::Settings;
 
+use super::transactions;
 use crate::simulation::executor::Executor;
 use crate::simulation::node;
 use crate::{AppendRules, Compaction, Headroom, Retention, StoreConfig};
@@ -14,8 +15,15 @@ pub const fn ms(milliseconds: usize) -> Duration {
     Duration::from_millis(milliseconds as u64)
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workload {
+    Idempotent,
+    Transactional,
+}
+
 #[derive(Debug)]
 pub struct Plan {
+    pub workload: Workload,
     pub nodes: usize,
     pub topics: usize,
     pub storms: usize,
@@ -31,10 +39,14 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn draw(executor: &Executor) -> Plan {
+    pub fn draw(executor: &Executor, workload: Workload) -> Plan {
         Plan {
+            workload,
             nodes: executor.pick(&[3, 3, 3, 4, 5]),
-            topics: executor.pick(&[1, 1, 2]),
+            topics: match workload {
+                Workload::Idempotent => executor.pick(&[1, 1, 2]),
+                Workload::Transactional => transactions::TOPICS,
+            },
             storms: executor.pick(&[1, 1, 2]),
             has_bad_disks: executor.one_in(3),
             mishap_one_in: executor.pick(&[0, 30, 300]),
@@ -50,6 +62,10 @@ impl Plan {
                 read_bytes: executor.pick(&[1 << 10, 8 << 10, 256 << 10]),
             },
         }
+    }
+
+    pub fn has_transactions(&self) -> bool {
+        self.workload == Workload::Transactional
     }
 
     /// Of replicas, and of `min.insync.replicas`.

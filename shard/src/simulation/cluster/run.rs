@@ -8,7 +8,7 @@ use tracing::info;
 
 use super::checks::{Missing, require};
 use super::faults::LONGEST_FAULT_MS;
-use super::plan::ms;
+use super::plan::{Workload, ms};
 use super::process::Process;
 use super::thread::{NOW, trace};
 use super::world::{Counts, World};
@@ -24,9 +24,9 @@ const PATIENCE_MS: usize = 20_000;
 /// A run that needs more is spinning.
 const MAX_STEPS: u64 = 5_000_000;
 
-pub fn run(seed: u64, removed_sync: Option<Sync>) -> Counts {
+pub fn run(seed: u64, workload: Workload, removed_sync: Option<Sync>) -> Counts {
     let _trace = trace();
-    let world = World::new(seed, removed_sync);
+    let world = World::new(seed, workload, removed_sync);
     info!("{:?}", world.plan);
     let (executor, story) = (&world.executor, Rc::new(()));
     let (teller, told) = (world.clone(), story.clone());
@@ -51,6 +51,9 @@ impl World {
     async fn live(self: &Rc<Self>) {
         self.nodes.iter().for_each(|node| Process::start(self, node.id));
         self.wait(PATIENCE_MS, async || self.is_whole()).await;
+        if self.plan.has_transactions() {
+            self.start_transactions();
+        }
         for _ in 0..self.plan.storms {
             self.bad_node.set(self.plan.has_bad_disks.then(|| self.any_node()));
             self.write_batches(5).await;
@@ -93,6 +96,7 @@ impl World {
 
     fn set_quotas(&self, quota: usize) {
         self.ledgers.borrow().values().for_each(|ledger| ledger.borrow_mut().quotas.fill(quota));
+        self.transactions.quotas.borrow_mut().fill(quota);
     }
 
     async fn come_to_rest(self: &Rc<Self>) {

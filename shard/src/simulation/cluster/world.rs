@@ -11,8 +11,9 @@ use corelog_coordination::metadata::Image;
 use corelog_wire::{DirectoryId, NodeId, PartitionId, TopicId};
 
 use super::ledger::Ledger;
-use super::plan::{Plan, TopicPlan};
+use super::plan::{Plan, TopicPlan, Workload};
 use super::process::Process;
+use super::transactions::Transactions;
 use crate::Scheduler;
 use crate::simulation::disk::{SimulatedDisk, Sync};
 use crate::simulation::executor::Executor;
@@ -30,6 +31,7 @@ pub struct World {
     pub last_frame_at: Cell<Duration>,
     pub topics: RefCell<BTreeMap<TopicId, TopicPlan>>,
     pub ledgers: RefCell<BTreeMap<PartitionId, Rc<RefCell<Ledger>>>>,
+    pub transactions: Transactions,
     pub counts: RefCell<Counts>,
     /// The latest image that any node has had, and its place in the metadata log.
     newest: RefCell<(u64, Arc<Image>)>,
@@ -80,9 +82,9 @@ impl Node {
 }
 
 impl World {
-    pub fn new(seed: u64, removed_sync: Option<Sync>) -> Rc<World> {
+    pub fn new(seed: u64, workload: Workload, removed_sync: Option<Sync>) -> Rc<World> {
         let executor = Executor::new(seed);
-        let plan = Plan::draw(&executor);
+        let plan = Plan::draw(&executor, workload);
         let node = |id| {
             let directory = Directory::empty(&executor);
             directory.disk.removed_sync.set(removed_sync);
@@ -98,6 +100,7 @@ impl World {
             last_frame_at: Cell::default(),
             topics: RefCell::default(),
             ledgers: RefCell::default(),
+            transactions: Transactions::default(),
             counts: RefCell::default(),
             newest: RefCell::default(),
         })
@@ -155,6 +158,7 @@ impl World {
                     self.count("sole replicas that got company");
                 }
                 Some(_) => {}
+                None if self.plan.has_transactions() => {}
                 None => self.start_clients(id),
             }
             tracing::info!("METADATA: {id} is {partition:?}");

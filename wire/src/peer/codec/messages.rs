@@ -43,6 +43,7 @@ tables! {
     SnapshotChunk, SnapshotChunkArgs { last, members, total_bytes, position, data };
 
     ReplicationMessage, ReplicationMessageArgs { partition, leader_epoch, session, body };
+    Call, CallArgs { id, is_answer, body };
     Records, RecordsArgs { sequence, begins_again, marks, batches };
 }
 
@@ -136,16 +137,17 @@ impl Write for DataFrame {
     type Written = WIPOffset<fb::DataFrame<'static>>;
 
     fn write(&self, writer: &mut Writer) -> Result<Self::Written> {
-        let DataFrame { messages } = self;
-        bound("messages", messages.len(), MAX_DATA_MESSAGES)?;
-        Ok(create!(writer, DataFrame, DataFrameArgs { messages }))
+        let DataFrame { messages, calls } = self;
+        bound("messages", messages.len() + calls.len(), MAX_DATA_MESSAGES)?;
+        Ok(create!(writer, DataFrame, DataFrameArgs { messages, calls }))
     }
 }
 
 impl Read<fb::DataFrame<'_>> for DataFrame {
     fn read(table: fb::DataFrame, reader: &mut Reader) -> Result<Self> {
-        bound("messages", table.messages().len(), MAX_DATA_MESSAGES)?;
-        Ok(DataFrame { messages: Read::read(table.messages(), reader)? })
+        bound("messages", table.messages().len() + table.calls().len(), MAX_DATA_MESSAGES)?;
+        let messages = Read::read(table.messages(), reader)?;
+        Ok(DataFrame { messages, calls: Read::read(table.calls(), reader)? })
     }
 }
 

@@ -9376,6 +9376,136 @@ impl ::core::fmt::Debug for ReplicationMessage<'_> {
       ds.finish()
   }
 }
+pub enum CallOffset {}
+#[derive(Copy, Clone, PartialEq)]
+
+pub struct Call<'a> {
+  pub _tab: ::flatbuffers::Table<'a>,
+}
+
+impl<'a> ::flatbuffers::Follow<'a> for Call<'a> {
+  type Inner = Call<'a>;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    Self { _tab: unsafe { ::flatbuffers::Table::new(buf, loc) } }
+  }
+}
+
+impl<'a> Call<'a> {
+  pub const VT_ID: ::flatbuffers::VOffsetT = 4;
+  pub const VT_IS_ANSWER: ::flatbuffers::VOffsetT = 6;
+  pub const VT_BODY: ::flatbuffers::VOffsetT = 8;
+
+  #[inline]
+  pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
+    Call { _tab: table }
+  }
+  #[allow(unused_mut)]
+  pub fn create<'bldr: 'args, 'args: 'mut_bldr, 'mut_bldr, A: ::flatbuffers::Allocator + 'bldr>(
+    _fbb: &'mut_bldr mut ::flatbuffers::FlatBufferBuilder<'bldr, A>,
+    args: &'args CallArgs
+  ) -> ::flatbuffers::WIPOffset<Call<'bldr>> {
+    let mut builder = CallBuilder::new(_fbb);
+    builder.add_id(args.id);
+    builder.add_body(args.body);
+    builder.add_is_answer(args.is_answer);
+    builder.finish()
+  }
+
+
+  #[inline]
+  pub fn id(&self) -> u64 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u64>(Call::VT_ID, Some(0)).unwrap()}
+  }
+  #[inline]
+  pub fn is_answer(&self) -> bool {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<bool>(Call::VT_IS_ANSWER, Some(false)).unwrap()}
+  }
+  #[inline]
+  pub fn body(&self) -> u32 {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<u32>(Call::VT_BODY, Some(0)).unwrap()}
+  }
+}
+
+impl ::flatbuffers::Verifiable for Call<'_> {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.visit_table(pos)?
+     .visit_field::<u64>("id", Self::VT_ID, false)?
+     .visit_field::<bool>("is_answer", Self::VT_IS_ANSWER, false)?
+     .visit_field::<u32>("body", Self::VT_BODY, false)?
+     .finish();
+    Ok(())
+  }
+}
+pub struct CallArgs {
+    pub id: u64,
+    pub is_answer: bool,
+    pub body: u32,
+}
+impl<'a> Default for CallArgs {
+  #[inline]
+  fn default() -> Self {
+    CallArgs {
+      id: 0,
+      is_answer: false,
+      body: 0,
+    }
+  }
+}
+
+pub struct CallBuilder<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> {
+  fbb_: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>,
+  start_: ::flatbuffers::WIPOffset<::flatbuffers::TableUnfinishedWIPOffset>,
+}
+impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> CallBuilder<'a, 'b, A> {
+  #[inline]
+  pub fn add_id(&mut self, id: u64) {
+    self.fbb_.push_slot::<u64>(Call::VT_ID, id, 0);
+  }
+  #[inline]
+  pub fn add_is_answer(&mut self, is_answer: bool) {
+    self.fbb_.push_slot::<bool>(Call::VT_IS_ANSWER, is_answer, false);
+  }
+  #[inline]
+  pub fn add_body(&mut self, body: u32) {
+    self.fbb_.push_slot::<u32>(Call::VT_BODY, body, 0);
+  }
+  #[inline]
+  pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> CallBuilder<'a, 'b, A> {
+    let start = _fbb.start_table();
+    CallBuilder {
+      fbb_: _fbb,
+      start_: start,
+    }
+  }
+  #[inline]
+  pub fn finish(self) -> ::flatbuffers::WIPOffset<Call<'a>> {
+    let o = self.fbb_.end_table(self.start_);
+    ::flatbuffers::WIPOffset::new(o.value())
+  }
+}
+
+impl ::core::fmt::Debug for Call<'_> {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+    let mut ds = f.debug_struct("Call");
+      ds.field("id", &self.id());
+      ds.field("is_answer", &self.is_answer());
+      ds.field("body", &self.body());
+      ds.finish()
+  }
+}
 pub enum DataFrameOffset {}
 #[derive(Copy, Clone, PartialEq)]
 
@@ -9393,6 +9523,7 @@ impl<'a> ::flatbuffers::Follow<'a> for DataFrame<'a> {
 
 impl<'a> DataFrame<'a> {
   pub const VT_MESSAGES: ::flatbuffers::VOffsetT = 4;
+  pub const VT_CALLS: ::flatbuffers::VOffsetT = 6;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -9404,6 +9535,7 @@ impl<'a> DataFrame<'a> {
     args: &'args DataFrameArgs<'args>
   ) -> ::flatbuffers::WIPOffset<DataFrame<'bldr>> {
     let mut builder = DataFrameBuilder::new(_fbb);
+    if let Some(x) = args.calls { builder.add_calls(x); }
     if let Some(x) = args.messages { builder.add_messages(x); }
     builder.finish()
   }
@@ -9416,6 +9548,13 @@ impl<'a> DataFrame<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<ReplicationMessage>>>>(DataFrame::VT_MESSAGES, None).unwrap()}
   }
+  #[inline]
+  pub fn calls(&self) -> ::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Call<'a>>> {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Call>>>>(DataFrame::VT_CALLS, None).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for DataFrame<'_> {
@@ -9425,18 +9564,21 @@ impl ::flatbuffers::Verifiable for DataFrame<'_> {
   ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
     v.visit_table(pos)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<ReplicationMessage>>>>("messages", Self::VT_MESSAGES, true)?
+     .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, ::flatbuffers::ForwardsUOffset<Call>>>>("calls", Self::VT_CALLS, true)?
      .finish();
     Ok(())
   }
 }
 pub struct DataFrameArgs<'a> {
     pub messages: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<ReplicationMessage<'a>>>>>,
+    pub calls: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, ::flatbuffers::ForwardsUOffset<Call<'a>>>>>,
 }
 impl<'a> Default for DataFrameArgs<'a> {
   #[inline]
   fn default() -> Self {
     DataFrameArgs {
       messages: None, // required field
+      calls: None, // required field
     }
   }
 }
@@ -9451,6 +9593,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DataFrameBuilder<'a, 'b, A> {
     self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(DataFrame::VT_MESSAGES, messages);
   }
   #[inline]
+  pub fn add_calls(&mut self, calls: ::flatbuffers::WIPOffset<::flatbuffers::Vector<'b , ::flatbuffers::ForwardsUOffset<Call<'b >>>>) {
+    self.fbb_.push_slot_always::<::flatbuffers::WIPOffset<_>>(DataFrame::VT_CALLS, calls);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> DataFrameBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     DataFrameBuilder {
@@ -9462,6 +9608,7 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> DataFrameBuilder<'a, 'b, A> {
   pub fn finish(self) -> ::flatbuffers::WIPOffset<DataFrame<'a>> {
     let o = self.fbb_.end_table(self.start_);
     self.fbb_.required(o, DataFrame::VT_MESSAGES,"messages");
+    self.fbb_.required(o, DataFrame::VT_CALLS,"calls");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
@@ -9470,6 +9617,7 @@ impl ::core::fmt::Debug for DataFrame<'_> {
   fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
     let mut ds = f.debug_struct("DataFrame");
       ds.field("messages", &self.messages());
+      ds.field("calls", &self.calls());
       ds.finish()
   }
 }

@@ -39,7 +39,7 @@ fn a_length_past_its_bound_is_refused_from_the_prefix_alone() {
 fn a_frames_payloads_are_bounded_together() {
     let megabyte = Bytes::from(vec![0; 1 << 20]);
     let full = samples::records(vec![megabyte.clone(); MAX_PEER_PAYLOAD_BYTES >> 20]);
-    let encode = |messages| DataFrame { messages }.encode();
+    let encode = |messages| DataFrame { messages, calls: Vec::new() }.encode();
     assert!(encode(vec![full.clone()]).is_ok());
     assert_over(encode(vec![full, samples::records(vec!["1".into()])]), MAX_PEER_PAYLOAD_BYTES);
     let past_32_bits = samples::records(vec![megabyte; 4 << 10]);
@@ -48,8 +48,10 @@ fn a_frames_payloads_are_bounded_together() {
 
 #[test]
 fn a_data_frame_holds_the_most_messages_of_the_largest_kind() {
-    let mut data =
-        DataFrame { messages: vec![samples::records(vec!["r".into()]); MAX_DATA_MESSAGES] };
+    let mut data = DataFrame {
+        messages: vec![samples::records(vec!["r".into()]); MAX_DATA_MESSAGES],
+        calls: Vec::new(),
+    };
     round_trip(DATA, &data);
     data.messages.push(data.messages[0].clone());
     assert_over(data.encode(), MAX_DATA_MESSAGES);
@@ -57,7 +59,10 @@ fn a_data_frame_holds_the_most_messages_of_the_largest_kind() {
     let mut builder = Builder::new();
     let messages: Vec<_> = data.messages.iter().map(|_| builder.invitation()).collect();
     let messages = builder.0.create_vector(&messages);
-    let root = builder.table(0, messages);
+    let (calls, start) = (builder.0.create_vector::<u32>(&[]), builder.0.start_table());
+    builder.0.push_slot_always(4, messages);
+    builder.0.push_slot_always(6, calls);
+    let root = builder.0.end_table(start);
     builder.0.finish_minimal(root);
     assert_over(
         DataFrame::decode(&framed(DATA, builder.0.finished_data(), &[])),

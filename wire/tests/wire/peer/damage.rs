@@ -62,7 +62,8 @@ fn a_bad_header_under_good_checksums_never_panics_or_takes_much_memory() {
 
 #[test]
 fn a_payload_must_be_exactly_as_long_as_the_header_says() {
-    let data = DataFrame { messages: vec![samples::records(vec!["four".into()]); 2] };
+    let data =
+        DataFrame { messages: vec![samples::records(vec!["four".into()]); 2], calls: Vec::new() };
     let (header, _) = header_and_payload(&data);
     for length in [0, 7, 9] {
         let result = decode::<DataFrame>(DATA, &header, &vec![0; length]);

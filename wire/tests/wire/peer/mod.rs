@@ -68,7 +68,7 @@ fn every_message_comes_back_as_it_was_sent() {
 fn records_are_copied_neither_on_the_way_out_nor_on_the_way_in() {
     let [a, b, c] = [1, 2, 3].map(|byte| Bytes::from(vec![byte; 1 << 20]));
     let cuts = [vec![a.clone(), Bytes::new(), b.clone()], vec![c.clone()]];
-    let data = DataFrame { messages: cuts.map(samples::records).into() };
+    let data = DataFrame { messages: cuts.map(samples::records).into(), calls: Vec::new() };
 
     let pieces = within_memory(4 << 10, || data.encode().unwrap());
     let places: Vec<_> = pieces[1..].iter().map(|piece| piece.as_ptr_range()).collect();

@@ -182,7 +182,8 @@ fn raft(rng: &mut Rng) -> RaftMessage {
 }
 
 pub fn data(rng: &mut Rng) -> DataFrame {
-    DataFrame { messages: list(rng, replication) }
+    let call = |rng: &mut Rng| Call { id: rng.u64(..), is_answer: rng.bool(), body: "call".into() };
+    DataFrame { messages: list(rng, replication), calls: list(rng, call) }
 }
 
 pub fn replication(rng: &mut Rng) -> ReplicationMessage {

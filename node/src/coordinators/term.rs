@@ -1,4 +1,4 @@
-//! One leader epoch of one partition of `__consumer_offsets` on this node: what a coordinator lives
+//! One leader epoch of one partition of an internal topic on this node: what a coordinator lives
 //! in, and when it may load and answer.
 
 use std::cell::Cell;

@@ -39,6 +39,10 @@ impl Writer {
         self.out.put_i8(value);
     }
 
+    pub fn i16(&mut self, value: i16) {
+        self.out.put_i16(value);
+    }
+
     pub fn i32(&mut self, value: i32) {
         self.out.put_i32(value);
     }

@@ -1,5 +1,5 @@
-//! Writes a coordinator's records, and holds each reply until the records before it are
-//! replicated.
+//! Writes a coordinator's records, and holds each reply and errand until the records before it
+//! are replicated.
 //!
 //! One batch is written at a time, while the next gathers whole calls. So a call's records are
 //! atomic, and none can reach the log after an earlier one has failed to.
@@ -7,24 +7,27 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use corelog_coordination::groups::Reply;
 use corelog_shard::{Ack, Append, AppendError, AppendResults, AppendRules, Headroom, Placement};
 use corelog_wire::batch::{Batch, BatchBuilder};
 use corelog_wire::compression::Compression;
 use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
-use super::Answer;
 use super::term::Term;
-use crate::limits::{GROUP_BATCH_BYTES, GROUP_WRITE_TIMEOUT};
+use super::{Answer, Machine};
+use crate::limits::{COORDINATOR_BATCH_BYTES, COORDINATOR_WRITE_TIMEOUT};
 use crate::server::Shard;
 
-#[derive(Default)]
-pub struct Commits {
+pub enum Held<M: Machine> {
+    Reply(Answer<M>, M::Reply),
+    Errand(M::Errand),
+}
+
+pub struct Commits<M: Machine> {
     /// Replies that wait only for a look at the lease.
-    ready: Vec<(Answer, Reply)>,
-    writing: Option<Writing>,
-    gathering: Option<Gathering>,
+    ready: Vec<Held<M>>,
+    writing: Option<Writing<M>>,
+    gathering: Option<Gathering<M>>,
 }
 
 pub enum WriteError {
@@ -33,22 +36,26 @@ pub enum WriteError {
     TimedOut(oneshot::Receiver<AppendResults>),
 }
 
-struct Writing {
+struct Writing<M: Machine> {
     deadline: Instant,
     results: oneshot::Receiver<AppendResults>,
-    held: Vec<(Answer, Reply)>,
+    held: Vec<Held<M>>,
 }
 
-struct Gathering {
+struct Gathering<M: Machine> {
     batch: BatchBuilder,
     bytes: usize,
-    held: Vec<(Answer, Reply)>,
+    held: Vec<Held<M>>,
 }
 
-impl Commits {
+impl<M: Machine> Commits<M> {
+    pub fn new() -> Self {
+        Commits { ready: Vec::new(), writing: None, gathering: None }
+    }
+
     /// Whether calls should wait for the disk.
     pub fn is_full(&self) -> bool {
-        self.gathering.as_ref().is_some_and(|next| next.bytes >= GROUP_BATCH_BYTES)
+        self.gathering.as_ref().is_some_and(|next| next.bytes >= COORDINATOR_BATCH_BYTES)
     }
 
     pub fn push(&mut self, key: Bytes, value: Option<Bytes>, now_ms: i64) {
@@ -61,18 +68,18 @@ impl Commits {
         next.bytes += key.len() + value.map_or(0, |value| value.len());
     }
 
-    pub fn hold(&mut self, answer: Answer, reply: Reply) {
+    pub fn hold(&mut self, what: Held<M>) {
         match (&mut self.gathering, &mut self.writing) {
             (Some(Gathering { held, .. }), _) | (None, Some(Writing { held, .. })) => {
-                held.push((answer, reply));
+                held.push(what);
             }
-            (None, None) => self.ready.push((answer, reply)),
+            (None, None) => self.ready.push(what),
         }
     }
 
-    /// Sends the replies that wait for no write. The term must be leased.
-    pub fn release(&mut self) {
-        self.ready.drain(..).for_each(|(answer, reply)| answer(Ok(reply)));
+    /// What waits for no write. The term must be leased.
+    pub fn release(&mut self) -> impl Iterator<Item = Held<M>> {
+        self.ready.drain(..)
     }
 
     /// Starts to write what has gathered, unless a write is under way.
@@ -97,12 +104,18 @@ impl Commits {
             headroom: Headroom::Use,
         };
         let placement = Placement::Next(term.epoch);
-        let append =
-            Append { partition: term.partition, batch, placement, ack: Ack::Replicated, rules };
+        let append = Append {
+            partition: term.partition,
+            batch,
+            placement,
+            ack: Ack::Replicated,
+            rules,
+            transaction: None,
+        };
         let (reply, results) = oneshot::channel();
         shard.replicas.append(vec![append], reply);
         self.writing =
-            Some(Writing { deadline: Instant::now() + GROUP_WRITE_TIMEOUT, results, held });
+            Some(Writing { deadline: Instant::now() + COORDINATOR_WRITE_TIMEOUT, results, held });
     }
 
     /// How long the write that is under way may still take.
@@ -140,6 +153,11 @@ impl Commits {
     pub fn refuse_held(self, error: ResponseError) {
         let held = [self.writing.map(|write| write.held), self.gathering.map(|next| next.held)];
         let all = self.ready.into_iter().chain(held.into_iter().flatten().flatten());
-        all.for_each(|(answer, _)| answer(Err(error)));
+        for held in all {
+            // The next load finds the errands that are due.
+            if let Held::Reply(answer, _) = held {
+                answer(Err(error));
+            }
+        }
     }
 }

@@ -1,14 +1,16 @@
 //! Makes a coordinator by replaying its partition. Every record is replayed, or the load fails:
-//! passing over one could give a partition two owners, or move a group back to old offsets.
+//! passing over one could give a partition two owners, move a group back to old offsets, or
+//! undo a transaction's outcome.
 
 use bytes::Buf;
-use corelog_coordination::groups::{Coordinator, ReplayError};
+use corelog_coordination::coordinator::ReplayError;
 use corelog_shard::{Oversize, Read, ReadError, Transfer, runtime};
 use corelog_wire::Offset;
 use corelog_wire::batch::{Batch, BatchError};
 
+use super::Machine;
 use super::term::{Over, Term};
-use crate::limits::GROUP_LOAD_READ_BYTES;
+use crate::limits::COORDINATOR_LOAD_READ_BYTES;
 use crate::server::Shard;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,18 +30,17 @@ pub enum LoadError {
 }
 
 /// The term must have caught up.
-pub async fn load(shard: &Shard, term: &Term) -> Result<Coordinator, LoadError> {
-    let _turn = shard.groups.loads.acquire().await.expect("never closed");
+pub async fn load<M: Machine>(shard: &Shard, term: &Term) -> Result<M, LoadError> {
+    let _turn = M::all(shard).loads.acquire().await.expect("never closed");
     let bounds = shard.store.bounds(term.partition)?;
-    let config = shard.context.settings.groups.coordinator.clone();
-    let mut coordinator = Coordinator::new(config, fastrand::u64(..));
+    let mut coordinator = M::blank(shard, term.epoch);
     let mut offset = bounds.log_start;
     while offset < bounds.log_end {
         term.goes_on(shard)?;
         let read = Read {
             partition: term.partition,
             offset,
-            max_bytes: GROUP_LOAD_READ_BYTES,
+            max_bytes: COORDINATOR_LOAD_READ_BYTES,
             oversize: Oversize::Allow,
             transfer: Transfer::Checked,
         };
@@ -63,7 +64,7 @@ pub async fn load(shard: &Shard, term: &Term) -> Result<Coordinator, LoadError> 
 }
 
 async fn replay(
-    coordinator: &mut Coordinator,
+    coordinator: &mut impl Machine,
     batch: &Batch,
     from: Offset,
 ) -> Result<(), LoadError> {
@@ -71,7 +72,7 @@ async fn replay(
         batch.records().map_err(|error| LoadError::Batch(batch.header.base_offset, error))?;
     for record in records.iter().filter(|record| record.offset >= from) {
         coordinator
-            .replay(record.key.as_deref().unwrap_or_default(), record.value.as_deref())
+            .load_record(record.key.as_deref().unwrap_or_default(), record.value.as_deref())
             .map_err(|error| LoadError::Record(record.offset, error))?;
         runtime::yield_if_needed().await;
     }

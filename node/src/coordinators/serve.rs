@@ -6,10 +6,11 @@
 
 use std::collections::BTreeMap;
 use std::future::pending;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use corelog_coordination::groups::{Coordinator, Effects, Ticket};
+use corelog_coordination::coordinator::{Effects, Ticket};
 use corelog_coordination::metadata::Image;
 use corelog_shard::runtime::{self, now_ms};
 use corelog_shard::{AppendError, AppendResults};
@@ -17,11 +18,11 @@ use futures_lite::FutureExt;
 use kafka_protocol::ResponseError;
 use tokio::sync::oneshot;
 
-use super::commits::{Commits, WriteError};
+use super::commits::{Commits, Held, WriteError};
 use super::partition::Queue;
 use super::term::Term;
-use super::{Answer, Question};
-use crate::limits::{GROUP_LEASE_PATIENCE, MAX_IDLE};
+use super::{Answer, Event, Machine};
+use crate::limits::{COORDINATOR_LEASE_PATIENCE, MAX_IDLE};
 use crate::server::Shard;
 
 /// Why a coordinator was dropped.
@@ -31,21 +32,21 @@ pub enum Stop {
     Write(WriteError),
 }
 
-struct Serving<'a> {
-    shard: &'a Shard,
+struct Serving<'a, M: Machine> {
+    shard: &'a Rc<Shard>,
     term: &'a Term,
-    coordinator: Coordinator,
+    coordinator: M,
     /// The latest that the coordinator has been told of.
     image: Arc<Image>,
-    effects: Effects,
+    effects: Effects<M::Reply, M::Errand>,
     /// The requests that the coordinator has not replied to: at most a few for each member.
-    unanswered: BTreeMap<Ticket, Answer>,
+    unanswered: BTreeMap<Ticket, Answer<M>>,
     next_ticket: Ticket,
-    commits: Commits,
+    commits: Commits<M>,
 }
 
 /// Returns with every request that it took answered.
-pub async fn serve(shard: &Shard, queue: &Queue, coordinator: Coordinator) -> Stop {
+pub async fn serve<M: Machine>(shard: &Rc<Shard>, queue: &Rc<Queue<M>>, coordinator: M) -> Stop {
     let mut serving = Serving {
         shard,
         term: &queue.term,
@@ -54,9 +55,9 @@ pub async fn serve(shard: &Shard, queue: &Queue, coordinator: Coordinator) -> St
         effects: Effects::default(),
         unanswered: BTreeMap::new(),
         next_ticket: Ticket(0),
-        commits: Commits::default(),
+        commits: Commits::new(),
     };
-    serving.call(Coordinator::on_loaded);
+    serving.call(Event::Loaded);
     let stop = loop {
         if let Err(stop) = serving.turn(queue).await {
             break stop;
@@ -76,31 +77,36 @@ pub async fn serve(shard: &Shard, queue: &Queue, coordinator: Coordinator) -> St
     stop
 }
 
-impl Serving<'_> {
-    async fn turn(&mut self, queue: &Queue) -> Result<(), Stop> {
-        self.release().await?;
+impl<M: Machine> Serving<'_, M> {
+    async fn turn(&mut self, queue: &Rc<Queue<M>>) -> Result<(), Stop> {
+        self.release(queue).await?;
         self.catch_up(queue).await;
-        self.release().await?;
+        self.release(queue).await?;
         self.commits.write(self.shard, self.term);
         runtime::yield_if_needed().await;
         self.wait(queue).await.map_err(Stop::Write)
     }
 
-    async fn release(&mut self) -> Result<(), Stop> {
+    async fn release(&mut self, queue: &Rc<Queue<M>>) -> Result<(), Stop> {
         let leased = async { self.term.until(self.shard, Term::is_leased).await.is_ok() };
         let given_up = async {
-            runtime::sleep(GROUP_LEASE_PATIENCE).await;
+            runtime::sleep(COORDINATOR_LEASE_PATIENCE).await;
             false
         };
         if !leased.or(given_up).await {
             return Err(Stop::Unleased(self.commits.abandon_write()));
         }
-        self.commits.release();
+        for held in self.commits.release() {
+            match held {
+                Held::Reply(answer, reply) => answer(Ok(reply)),
+                Held::Errand(errand) => M::run(errand, self.shard, queue),
+            }
+        }
         Ok(())
     }
 
     /// Requests come before deadlines, so that a heartbeat which waited here still counts.
-    async fn catch_up(&mut self, queue: &Queue) {
+    async fn catch_up(&mut self, queue: &Rc<Queue<M>>) {
         for _ in 0..queue.len() {
             if self.commits.is_full() {
                 break;
@@ -111,14 +117,14 @@ impl Serving<'_> {
             runtime::yield_if_needed().await;
         }
         self.follow_metadata();
-        if self.coordinator.next_deadline_ms().is_some_and(|deadline_ms| deadline_ms <= now_ms()) {
-            self.call(Coordinator::on_timer);
+        if self.coordinator.deadline_ms().is_some_and(|deadline_ms| deadline_ms <= now_ms()) {
+            self.call(Event::Timer);
         }
     }
 
-    async fn wait(&mut self, queue: &Queue) -> Result<(), WriteError> {
+    async fn wait(&mut self, queue: &Rc<Queue<M>>) -> Result<(), WriteError> {
         let takes_more = !self.commits.is_full();
-        let timer = self.coordinator.next_deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
+        let timer = self.coordinator.deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
             Duration::from_millis(deadline_ms.saturating_sub(now_ms()).max(0) as u64)
         });
         // A node that is cut off never hears that the term is over, and must not keep anyone waiting.
@@ -142,28 +148,27 @@ impl Serving<'_> {
         let image = self.shard.context.image();
         if !Arc::ptr_eq(&image, &self.image) {
             self.image = image;
-            self.call(Coordinator::on_metadata);
+            self.call(Event::Metadata);
         }
     }
 
-    fn handle(&mut self, Question { caller, version, request }: Question, answer: Answer) {
+    fn handle(&mut self, question: M::Question, answer: Answer<M>) {
         let ticket = self.next_ticket;
         self.next_ticket.0 += 1;
         self.unanswered.insert(ticket, answer);
-        self.call(|coordinator, image, now_ms, effects| {
-            coordinator.handle(ticket, &caller, version, request, image, now_ms, effects);
-        });
+        self.call(Event::Question(ticket, question));
     }
 
-    fn call(&mut self, event: impl FnOnce(&mut Coordinator, &Image, i64, &mut Effects)) {
+    fn call(&mut self, event: Event<M::Question>) {
         let now_ms = now_ms();
-        event(&mut self.coordinator, &self.image, now_ms, &mut self.effects);
+        self.coordinator.on(event, &self.image, now_ms, &mut self.effects);
         for (key, value) in self.effects.records.drain(..) {
             self.commits.push(key, value, now_ms);
         }
         for (ticket, reply) in self.effects.replies.drain(..) {
             let answer = self.unanswered.remove(&ticket).expect("a ticket gets one reply");
-            self.commits.hold(answer, reply);
+            self.commits.hold(Held::Reply(answer, reply));
         }
+        self.effects.errands.drain(..).for_each(|errand| self.commits.hold(Held::Errand(errand)));
     }
 }

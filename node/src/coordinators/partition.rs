@@ -4,12 +4,11 @@
 //! A coordinator serves only with the whole log replayed, and is dropped with its first failed
 //! write. In between, its requests get errors that clients retry.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use corelog_coordination::metadata::OFFSETS_TOPIC;
 use corelog_shard::{AppendError, runtime};
 use futures_lite::FutureExt;
 use kafka_protocol::ResponseError::{
@@ -22,33 +21,39 @@ use super::commits::WriteError;
 use super::load::load;
 use super::serve::{Stop, serve};
 use super::term::{Over, Term};
-use super::{Answer, Question};
-use crate::limits::{GROUP_LOAD_PATIENCE, GROUP_RELOAD_BACKOFF, REPEAT_WARNING_AFTER};
+use super::{Answer, Machine};
+use crate::limits::{COORDINATOR_LOAD_PATIENCE, COORDINATOR_RELOAD_BACKOFF, REPEAT_WARNING_AFTER};
 use crate::server::Shard;
 
 /// What waits for one coordinator. Each question holds its frame's grant of memory, and
 /// connections bound their requests in flight, so this needs no bound of its own.
-pub struct Queue {
-    pub term: Term,
-    questions: RefCell<VecDeque<(Question, Answer)>>,
+pub struct Queue<M: Machine> {
+    pub(super) term: Term,
+    questions: RefCell<VecDeque<(M::Question, Answer<M>)>>,
     news: Notify,
+    life: Cell<u64>,
 }
 
-impl Queue {
-    pub fn new(term: Term) -> Queue {
-        Queue { term, questions: RefCell::default(), news: Notify::new() }
+impl<M: Machine> Queue<M> {
+    pub(super) fn new(term: Term) -> Self {
+        Queue { term, questions: RefCell::default(), news: Notify::new(), life: Cell::new(0) }
     }
 
-    pub fn push(&self, question: Question, answer: Answer) {
+    /// It changes when a coordinator is dropped, whose errands are then the next one's.
+    pub fn life(&self) -> u64 {
+        self.life.get()
+    }
+
+    pub fn push(&self, question: M::Question, answer: Answer<M>) {
         self.questions.borrow_mut().push_back((question, answer));
         self.wake();
     }
 
-    pub fn pop(&self) -> Option<(Question, Answer)> {
+    pub fn pop(&self) -> Option<(M::Question, Answer<M>)> {
         self.questions.borrow_mut().pop_front()
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.questions.borrow().len()
     }
 
@@ -70,33 +75,34 @@ impl Queue {
     }
 }
 
-struct Life<'a> {
-    shard: &'a Shard,
+struct Life<'a, M: Machine> {
+    shard: &'a Rc<Shard>,
     term: &'a Term,
-    queue: &'a Queue,
+    queue: &'a Rc<Queue<M>>,
 }
 
 /// Returns when the term is over.
-pub async fn run(shard: Rc<Shard>, queue: Rc<Queue>) {
+pub async fn run<M: Machine>(shard: Rc<Shard>, queue: Rc<Queue<M>>) {
     let _: Result<(), Over> = Life { shard: &shard, term: &queue.term, queue: &queue }.run().await;
     queue.close();
 }
 
-impl Life<'_> {
+impl<M: Machine> Life<'_, M> {
     async fn run(&self) -> Result<(), Over> {
         let Life { shard, term, queue } = *self;
-        let (first_pause, longest_pause) = GROUP_RELOAD_BACKOFF;
+        let (first_pause, longest_pause) = COORDINATOR_RELOAD_BACKOFF;
         let (mut pause, mut reported) = (first_pause, None::<(String, Instant)>);
         loop {
             let loading = async {
                 term.until(shard, Term::has_caught_up).await?;
-                Ok(load(shard, term).await)
+                Ok(load::<M>(shard, term).await)
             };
-            let refusing = self.refuse_after(GROUP_LOAD_PATIENCE, CoordinatorLoadInProgress);
+            let refusing = self.refuse_after(COORDINATOR_LOAD_PATIENCE, CoordinatorLoadInProgress);
             let failure = match loading.or(refusing).await? {
                 Ok(coordinator) => {
                     let loaded_at = Instant::now();
                     let stop = serve(shard, queue, coordinator).await;
+                    queue.life.set(queue.life() + 1);
                     if loaded_at.elapsed() > pause {
                         pause = first_pause;
                     }
@@ -111,9 +117,12 @@ impl Life<'_> {
                 .is_none_or(|(last, at)| *last != failure || at.elapsed() > REPEAT_WARNING_AFTER)
             {
                 error!(
-                    "the groups in partition {} of {OFFSETS_TOPIC} ({}) are unavailable until it \
+                    "the {} in partition {} of {} ({}) are unavailable until it \
                      loads, which is tried again and again: {failure}",
-                    term.partition.index, term.partition
+                    M::SUBJECTS,
+                    term.partition.index,
+                    M::TOPIC,
+                    term.partition
                 );
                 reported = Some((failure, Instant::now()));
             }
@@ -146,8 +155,8 @@ impl Life<'_> {
     }
 
     fn warn(&self, reason: &str) {
-        let index = self.term.partition.index;
-        warn!("the groups in partition {index} of {OFFSETS_TOPIC} are unavailable while {reason}");
+        let (subjects, index, topic) = (M::SUBJECTS, self.term.partition.index, M::TOPIC);
+        warn!("the {subjects} in partition {index} of {topic} are unavailable while {reason}");
     }
 
     async fn refuse<T>(&self) -> T {
