@@ -3,6 +3,7 @@
 import subprocess
 
 from faulting.faults import KINDS
+from faulting.run import COPIERS
 from testbed.server import REPOSITORY
 
 
@@ -12,3 +13,4 @@ def test_a_cluster_keeps_its_promises_under_each_kind_of_fault(pytestconfig):
     print(ended.stdout)
     assert ended.returncode == 0
     assert [kind for kind in KINDS if f" {kind}: node " not in ended.stdout] == []
+    assert [name for name in COPIERS if f" killed {name}-copier" not in ended.stdout] == []

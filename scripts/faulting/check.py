@@ -31,6 +31,7 @@ Log = dict[int, str]
 
 class Keeps(Enum):
     ALL = "every record"
+    TRANSACTIONS = "every record, though readers pass over markers and what was aborted"
     RECENT = "the records from its start on"
     LATEST = "the last record of each key"
 

@@ -48,7 +48,7 @@ class Client:
         self.settings: dict[str, Any] = {"bootstrap.servers": bootstrap, "client.id": self.name}
         self.settings |= dict(each.split("=", 1) for each in settings)
         self.is_stopping = False
-        self._file = Path(path).open("w", buffering=1)  # noqa: SIM115
+        self._file = Path(path).open("a", buffering=1)  # noqa: SIM115
         self._writing = threading.Lock()
         signal.signal(signal.SIGTERM, lambda *_: setattr(self, "is_stopping", True))
 
@@ -134,6 +134,9 @@ class Reader:
         if not error:
             self.client.note(read_event(message))
             self.positions[place] = message.offset() + 1
+            return
+        if error.code() == KafkaError._PARTITION_EOF:
+            self.client.note(history.Reached(*place, message.offset()))
             return
         print(f"{time.monotonic():.4f} {place}: {error}", file=sys.stderr)
         if error.code() in (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION):

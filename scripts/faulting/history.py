@@ -14,6 +14,8 @@ from typing import NamedTuple, TypeVar, get_args, get_type_hints
 
 NULL = "null"
 NO_OFFSET = -1
+# So begins the name of a transaction that will be aborted on purpose.
+DOOMED = "doomed-"
 
 
 def label(header: bytes, key: bytes | None, value: bytes | None) -> str:
@@ -60,6 +62,22 @@ class Read(NamedTuple):
     time: float
 
 
+class Reached(NamedTuple):
+    """The consumer has had all below this offset, which was the last stable one."""
+
+    topic: str
+    partition: int
+    offset: int
+
+
+class Aborted(NamedTuple):
+    """On purpose, after it had written here."""
+
+    topic: str
+    partition: int
+    transaction: str
+
+
 class Committed(NamedTuple):
     topic: str
     partition: int
@@ -80,7 +98,18 @@ class Led(NamedTuple):
     time: float
 
 
-Event = Acked | AckedByLeader | Failed | Sought | Read | Committed | FoundCommitted | Led
+Event = (
+    Acked
+    | AckedByLeader
+    | Failed
+    | Sought
+    | Read
+    | Reached
+    | Aborted
+    | Committed
+    | FoundCommitted
+    | Led
+)
 Place = tuple[str, int]
 E = TypeVar("E", bound=Event)
 

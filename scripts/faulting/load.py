@@ -5,13 +5,13 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 from faulting.check import Keeps
-from faulting.history import Acked, AckedByLeader, Committed, History, Led, Place, Read
+from faulting.history import Acked, AckedByLeader, Committed, History, Led, Place, Reached, Read
 from testbed import topics
 from testbed.raw_client import PartitionError, RawClient
 from testbed.server import REPOSITORY, Server
@@ -27,6 +27,7 @@ _PROGRESS = {
     "follow": Read,
     "reread": Read,
     "commit": Committed,
+    "copy": Committed,
     "watch": Led,
 }
 
@@ -41,8 +42,8 @@ class Topic(NamedTuple):
         return [(self.name, index) for index in range(self.partitions)]
 
 
-def python_client() -> list[str]:
-    return ["env", f"PYTHONPATH={REPOSITORY / 'scripts'}", sys.executable, "-m", "faulting.clients"]
+def python_client(module: str = "faulting.clients") -> list[str]:
+    return ["env", f"PYTHONPATH={REPOSITORY / 'scripts'}", sys.executable, "-m", module]
 
 
 def java_client() -> list[str]:
@@ -65,6 +66,7 @@ def java_client() -> list[str]:
 class _Client(NamedTuple):
     role: str
     places: list[Place]
+    command: list[str]
     process: Server
 
 
@@ -79,6 +81,7 @@ class Load:
         self._directory = directory
         self._guard = guard
         self._clients: dict[str, _Client] = {}
+        self._restarts: Counter[str] = Counter()
         self._stopping: set[str] = set()
         self._last_sent: dict[tuple[str, Place], float] = {}
         self._reached: dict[tuple[str, Place], int] = {}
@@ -105,8 +108,19 @@ class Load:
             *(f"{key}={value}" for key, value in (settings or {}).items()),
         ]
         process = self._stack.enter_context(Server(command, self._directory / f"{name}.log"))
-        self._clients[name] = _Client(role, [at for each in used for at in each.places], process)
+        places = [at for each in used for at in each.places]
+        self._clients[name] = _Client(role, places, command, process)
         self.counts[name] = 0
+
+    def restart(self, name: str) -> None:
+        """After kill -9. The new process adds to the same history, and has a log of its own."""
+        self._follow()
+        client = self._clients[name]
+        client.process.kill()
+        self._restarts[name] += 1
+        log_path = self._directory / f"{name}.{self._restarts[name]}.log"
+        process = self._stack.enter_context(Server(client.command, log_path))
+        self._clients[name] = client._replace(process=process)
 
     def wait_for_writes(self) -> None:
         """Until each producer has an answer from each of its partitions, to a record sent later."""
@@ -118,36 +132,71 @@ class Load:
         )
 
     def wait_for_all(self) -> None:
-        """Until every client has got one more answer."""
+        self.wait_for_answers((*PRODUCER_ROLES, "follow", "reread", "commit", "copy"))
+
+    def wait_for_answers(self, roles: Sequence[str]) -> None:
+        """Until every client in these roles has got one more answer."""
         self._follow()
         before = self.counts.copy()
-        roles = (*PRODUCER_ROLES, "follow", "reread", "commit")
         self._wait("an answer", roles, lambda name, _: self.counts[name] > before[name])
 
     def stop_writing(self) -> None:
         """Returns once all that was sent has been answered."""
         self._stop(PRODUCER_ROLES)
 
+    def drain_copiers(self, source: Topic) -> None:
+        """Lets them commit all of their source, and stops them."""
+        ends = self._offsets([source.name], RawClient.end_offsets)
+        self._wait(
+            "copies to the end",
+            ("copy",),
+            lambda name, place: self._reached.get((name, place), 0) >= ends.get(place, 0),
+        )
+        self._stop(("copy",))
+
+    def wait_until_stable(self, names: Sequence[str]) -> None:
+        """Until each last stable offset in these topics has reached the present high watermark."""
+        ends = self._offsets(names, RawClient.end_offsets)
+        behind: dict[Place, tuple[int, int]] = {}
+
+        def probe() -> bool:
+            self._follow()
+            stable = self._offsets(names, RawClient.stable_offsets)
+            behind.clear()
+            behind.update({at: (stable[at], end) for at, end in ends.items() if stable[at] < end})
+            return not behind
+
+        try:
+            wait_for("every transaction to end", probe)
+        except TimeoutError as timeout:
+            timeout.add_note(f"last stable offsets and high watermarks: {behind}")
+            raise
+
     def finish(self) -> None:
         """Lets the consumers read to the end, and stops the clients."""
-        ends: dict[Place, int] = {}
-
-        def find_ends() -> bool:
-            for topic in {topic for each in self._clients.values() for topic, _ in each.places}:
-                try:
-                    found = topics.offsets(self._bootstrap, topic, RawClient.end_offsets)
-                except PartitionError:
-                    return False
-                ends.update({(topic, index): end for index, end in found.items()})
-            return True
-
-        wait_for("the end offsets", find_ends)
+        names = {topic for each in self._clients.values() for topic, _ in each.places}
+        ends = self._offsets(names, RawClient.end_offsets)
         self._wait(
             "reads to the end",
             ("follow", "commit"),
             lambda name, place: self._reached.get((name, place), 0) >= ends[place],
         )
         self._stop([client.role for client in self._clients.values()])
+
+    def _offsets(
+        self, names: Iterable[str], ask: Callable[[RawClient, str, list[int]], dict[int, int]]
+    ) -> dict[Place, int]:
+        def probe() -> dict[Place, int] | None:
+            try:
+                return {
+                    (topic, index): offset
+                    for topic in names
+                    for index, offset in topics.offsets(self._bootstrap, topic, ask).items()
+                }
+            except PartitionError:
+                return None
+
+        return wait_for("the partitions' offsets", probe)
 
     def _stop(self, roles: Sequence[str]) -> None:
         for name, client in self._clients.items():
@@ -176,13 +225,15 @@ class Load:
 
     def _follow(self) -> None:
         self._guard()
-        for name, (_, _, process) in self._clients.items():
+        for name, (_, _, _, process) in self._clients.items():
             if not process.is_running() and (process.wait() != 0 or name not in self._stopping):
                 raise RuntimeError(f"the client {name} has exited: see {process.log_path}")
         for name, event in self.history.follow(self._directory):
-            key = name, (event.topic, event.partition)
+            key, role = (name, (event.topic, event.partition)), self._clients[name].role
             if isinstance(event, Acked):
                 self._last_sent[key] = event.sent
             elif isinstance(event, Read):
                 self._reached[key] = event.offset + 1
-            self.counts[name] += type(event) is _PROGRESS[self._clients[name].role]
+            elif isinstance(event, Reached | Committed) and role != "commit":
+                self._reached[key] = event.offset
+            self.counts[name] += type(event) is _PROGRESS[role]

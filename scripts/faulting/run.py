@@ -11,10 +11,12 @@ import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from faulting import stored
 from faulting.check import Keeps, Log, violations
+from faulting.copying import Copying
 from faulting.faults import KINDS, Faults
 from faulting.history import AckedByLeader, Place
 from faulting.load import Load, Topic, java_client, python_client
@@ -25,6 +27,8 @@ from testbed.node import DEFAULT_SCRATCH, USER, copy_binary, cores_for
 from testbed.units import GIB, KIB, MIB
 
 NODES = (1, 2, 3)
+INTERNAL_TOPICS = ("__consumer_offsets", "__transaction_state")
+COPIERS = ("java", "librdkafka")
 # Small and quick, so that a short run has rolls, checkpoints, cleaning and reads from disk.
 NODE_SETTINGS = {
     "broker.session.timeout.ms": 700,
@@ -42,6 +46,9 @@ NODE_SETTINGS = {
     "offsets.topic.num.partitions": 3,
     "group.initial.rebalance.delay.ms": 0,
     "group.consumer.heartbeat.interval.ms": 500,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.state.log.num.partitions": 3,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
 }
 # The clients never give up a record, and try again soon.
 _EAGER = {"reconnect.backoff.ms": 20, "reconnect.backoff.max.ms": 200, "retry.backoff.max.ms": 200}
@@ -62,7 +69,9 @@ def say(text: str) -> None:
     print(f"{datetime.now(UTC):%T.%f}"[:-3], f"{time.monotonic():.3f}", text, flush=True)
 
 
-def start_clients(load: Load, bootstrap: str, java: list[str]) -> list[Topic]:
+def start_clients(
+    load: Load, bootstrap: str, java: list[str], copiers: list[str]
+) -> tuple[list[Topic], Copying]:
     def create(stem: str, partitions: int, keeps: Keeps, settings: Mapping[str, object]) -> Topic:
         name = topics.create(bootstrap, stem, partitions, settings, replicas=len(NODES))
         return Topic(name, partitions, keeps)
@@ -70,11 +79,12 @@ def start_clients(load: Load, bootstrap: str, java: list[str]) -> list[Topic]:
     plain = create("plain", 6, Keeps.ALL, {})
     compacted = create("compacted", 3, Keeps.LATEST, {"cleanup.policy": "compact"})
     trimmed = create("trimmed", 3, Keeps.RECENT, {"retention.bytes": 16 * KIB, "segment.ms": 1000})
+    source = create("source", 3, Keeps.ALL, {})
     python = python_client()
     load.start("watcher", python, "watch", [plain])
     load.start("java", java, "produce", [plain], JAVA)
     load.start("java-follower", java, "follow", [plain], JAVA)
-    load.start("idempotent", python, "produce", [plain, trimmed], LIBRDKAFKA_PRODUCER)
+    load.start("idempotent", python, "produce", [plain, trimmed, source], LIBRDKAFKA_PRODUCER)
     load.start("keyed", python, "produce-keyed", [compacted], LIBRDKAFKA_PRODUCER)
     load.start("acks-1", python, "produce-to-leader", [plain], LIBRDKAFKA_PRODUCER)
     load.start("follower", python, "follow", [plain, compacted], LIBRDKAFKA_CONSUMER)
@@ -82,7 +92,17 @@ def start_clients(load: Load, bootstrap: str, java: list[str]) -> list[Topic]:
     for protocol in ("classic", "consumer"):
         settings = LIBRDKAFKA_CONSUMER | {"group.protocol": protocol}
         load.start(f"{protocol}-group", python, "commit", [plain], settings)
-    return [plain, compacted, trimmed]
+    copying = Copying(load, source, LIBRDKAFKA_CONSUMER)
+    programs = {
+        "java": (java, JAVA),
+        "librdkafka": (python_client("faulting.copier"), LIBRDKAFKA_CONSUMER),
+    }
+    for client, (program, tuning) in programs.items():
+        if client in copiers:
+            target = create(f"{client}-copy", source.partitions, Keeps.TRANSACTIONS, {})
+            copying.start_copier(f"{client}-copier", program, target, tuning)
+    copying.start_follower()
+    return [plain, compacted, trimmed, source, *copying.targets], copying
 
 
 def schedule(kinds: list[str], chance: random.Random) -> Iterator[str]:
@@ -91,9 +111,13 @@ def schedule(kinds: list[str], chance: random.Random) -> Iterator[str]:
         yield from chance.sample(kinds, len(kinds))
 
 
-def inject(arguments: argparse.Namespace, cluster: Cluster, faults: Faults, load: Load) -> None:
+def inject(
+    arguments: argparse.Namespace, cluster: Cluster, faults: Faults, load: Load, copying: Copying
+) -> None:
     kinds = schedule(arguments.kinds, random.Random(arguments.seed))
     for number in range(1, arguments.faults + 1):
+        if killed := copying.kill_if_due(number, random.Random(f"{arguments.seed} kill {number}")):
+            say(f"killed {killed}")
         # A fault's choices do not depend on how many an earlier one made.
         faults.chance.seed(f"{arguments.seed} {number}")
         is_overlapped = faults.chance.random() < OVERLAPPING_SHARE
@@ -108,14 +132,19 @@ def inject(arguments: argparse.Namespace, cluster: Cluster, faults: Faults, load
     load.stop_writing()
     cluster.wait_until_in_sync()
     cluster.wait_until_all_vote()
+    copying.finish()
     load.finish()
     cluster.wait_until_in_sync()
     cluster.check_running()
     cluster.stop()
 
 
-def judge(cluster: Cluster, load: Load, used: list[Topic], faults: int) -> Iterator[str]:
+def judge(
+    cluster: Cluster, load: Load, copying: Copying, used: list[Topic], faults: int
+) -> Iterator[str]:
     """Everything that is wrong, once the nodes have stopped."""
+    keeps = dict.fromkeys(INTERNAL_TOPICS, Keeps.LATEST) | {each.name: each.keeps for each in used}
+    compacted = {name for name, kept in keeps.items() if kept is Keeps.LATEST}
     logs: dict[Place, dict[int, Log]] = defaultdict(lambda: {node: {} for node in NODES})
     for node in cluster:
         for life in node.lives:
@@ -124,12 +153,12 @@ def judge(cluster: Cluster, load: Load, used: list[Topic], faults: int) -> Itera
         if found := stored.damage(cluster.binary, node.data_dir):
             yield f"node {node.id} is damaged: {found}"
             return
-        for place, log in stored.logs(cluster.binary, node.data_dir).items():
+        for place, log in stored.logs(cluster.binary, node.data_dir, compacted).items():
             logs[place][node.id] = log
 
-    keeps = {"__consumer_offsets": Keeps.LATEST} | {topic.name: topic.keeps for topic in used}
     broken: Counter[str] = Counter()
-    for rule, (topic, partition), detail in violations(load.history, logs, keeps):
+    wrong = chain(violations(load.history, logs, keeps), copying.violations(logs))
+    for rule, (topic, partition), detail in wrong:
         broken[rule] += 1
         if broken[rule] <= VIOLATIONS_SHOWN_PER_RULE:
             yield f"{rule}: {topic}-{partition}: {detail}"
@@ -156,11 +185,11 @@ def run(arguments: argparse.Namespace, directory: Path) -> list[str]:
         cluster.start()
         faults = Faults(cluster, network, int(settings["broker.session.timeout.ms"]) / 1000, say)
         with Load(cluster.bootstrap, directory, cluster.check_running) as load:
-            used = start_clients(load, cluster.bootstrap, java)
+            used, copying = start_clients(load, cluster.bootstrap, java, arguments.copiers)
             load.wait_for_writes()
             load.wait_for_all()
-            inject(arguments, cluster, faults, load)
-        return list(judge(cluster, load, used, arguments.faults))
+            inject(arguments, cluster, faults, load, copying)
+        return list(judge(cluster, load, copying, used, arguments.faults))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -175,6 +204,7 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--kinds", nargs="+", choices=KINDS, default=[*KINDS], metavar="KIND", help=", ".join(KINDS)
     )
+    add("--copiers", nargs="*", choices=COPIERS, default=[*COPIERS], help="both by default")
     add("--set", type=pair, action="append", default=[], metavar="KEY=VALUE", help="for the nodes")
     add("--scratch", type=Path, default=DEFAULT_SCRATCH, metavar="DIR", help="where data goes")
     arguments = parser.parse_args()

@@ -5,12 +5,18 @@ import subprocess
 import sys
 from base64 import b64decode
 from collections import defaultdict
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
 from faulting import history
 from faulting.check import Log
 from faulting.history import Place
+
+# Bits of a batch's attributes, and the key of a marker that commits.
+_TRANSACTIONAL = 0x10
+_CONTROL = 0x20
+_COMMIT = b"\0\0\0\1"
 
 
 def damage(binary: Path, data_dir: Path) -> str | None:
@@ -27,21 +33,43 @@ def _bytes(data: Any) -> bytes | None:
     return data.encode() if isinstance(data, str) else b64decode(data["base64"])
 
 
-def logs(binary: Path, data_dir: Path) -> dict[Place, Log]:
-    """Every record's label. An internal record has no header, and a key that is not text."""
+def _label(record: Any) -> str:
+    """An internal record has no header, and a key that is not text."""
+    key, value = _bytes(record["key"]), _bytes(record["value"])
+    if record["headers"]:
+        return history.label(record["headers"][0]["value"].encode(), key, value)
+    return history.label(b"node:0", (key or b"").hex().encode(), value)
+
+
+def parse(lines: Iterable[str | bytes], compacted: Container[str]) -> dict[Place, Log]:
+    """Every record's label. Of a compacted topic, only those that are committed.
+
+    Each replica removes aborted records and markers in its own time. It clears the transactional
+    bit of a committed batch before the marker goes.
+    """
     found: dict[Place, Log] = defaultdict(dict)
+    undecided: dict[tuple[Place, int], Log] = defaultdict(dict)
+    attributes, producer = 0, -1
+    for line in map(json.loads, lines):
+        if line.get("type") == "batch":
+            attributes = line["attributes"] if line["topic"] in compacted else 0
+            producer = line["producer_id"]
+        elif line.get("type") == "record":
+            place = line["topic"], line["partition"]
+            if attributes & _CONTROL:
+                decided = undecided.pop((place, producer), {})
+                if _bytes(line["key"]) == _COMMIT:
+                    found[place] |= decided
+            else:
+                log = undecided[place, producer] if attributes & _TRANSACTIONAL else found[place]
+                log[line["offset"]] = sys.intern(_label(line))
+    return found
+
+
+def logs(binary: Path, data_dir: Path, compacted: Container[str]) -> dict[Place, Log]:
     command: list[str | Path] = [binary, "log", "dump", data_dir, "--records", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as dump:
-        for line in dump.stdout or ():
-            if not line.startswith(b'{"type":"record"'):
-                continue
-            record = json.loads(line)
-            key, value = _bytes(record["key"]), _bytes(record["value"])
-            if record["headers"]:
-                label = history.label(record["headers"][0]["value"].encode(), key, value)
-            else:
-                label = history.label(b"node:0", (key or b"").hex().encode(), value)
-            found[record["topic"], record["partition"]][record["offset"]] = sys.intern(label)
+        found = parse(dump.stdout or (), compacted)
     if dump.returncode:
         raise RuntimeError(f"`corelog log dump {data_dir}` ended with status {dump.returncode}")
     return found

@@ -22,6 +22,18 @@
       <artifactId>kafka-tools</artifactId>
       <version>${kafka.version}</version>
     </dependency>
+    <!-- Without RocksDB, which is large, and JUnit. The rest of what it needs comes with the above. -->
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <version>${kafka.version}</version>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
     <!-- Without an slf4j binding Kafka logs nothing. -->
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -12,7 +12,10 @@ from testbed.waiting import attempts
 
 @contextmanager
 def assigned_consumer(
-    address: str, topic: str, offsets: Mapping[int, int], settings: Mapping[str, int] | None = None
+    address: str,
+    topic: str,
+    offsets: Mapping[int, int],
+    settings: Mapping[str, int | str] | None = None,
 ) -> Iterator[Consumer]:
     consumer = Consumer(
         {

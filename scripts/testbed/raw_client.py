@@ -19,7 +19,7 @@ KAFKA_STORAGE_ERROR = 56
 # API key and version. These versions allow zstd and have no tagged fields.
 _PRODUCE = (0, 7)
 _FETCH = (1, 10)
-_LIST_OFFSETS = (2, 1)
+_LIST_OFFSETS = (2, 2)
 _METADATA = (3, 7)
 _ELECT_LEADERS = (43, 1)
 # All its versions have tagged fields, and lengths that are one more than the count.
@@ -27,6 +27,8 @@ _DESCRIBE_QUORUM = (55, 0)
 
 _LATEST = -1
 _EARLIEST = -2
+_READ_UNCOMMITTED = 0
+_READ_COMMITTED = 1
 _FETCH_MAX_BYTES = 16 * MIB
 
 
@@ -271,10 +273,16 @@ class RawClient:
     def end_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
         return self._list_offsets(topic, indexes, _LATEST)
 
-    def _list_offsets(self, topic: str, indexes: Iterable[int], timestamp: int) -> dict[int, int]:
+    def stable_offsets(self, topic: str, indexes: Iterable[int]) -> dict[int, int]:
+        return self._list_offsets(topic, indexes, _LATEST, _READ_COMMITTED)
+
+    def _list_offsets(
+        self, topic: str, indexes: Iterable[int], timestamp: int, isolation: int = _READ_UNCOMMITTED
+    ) -> dict[int, int]:
         entries = [struct.pack(">iq", index, timestamp) for index in indexes]
-        self.send(_frame(_LIST_OFFSETS, struct.pack(">i", -1), topic, entries))
+        self.send(_frame(_LIST_OFFSETS, struct.pack(">ib", -1, isolation), topic, entries))
         reply = self._receive()
+        reply.unpack(">i")  # The throttle time.
         offsets = {}
         for _ in reply.partitions():
             index, error, _timestamp, offsets[index] = reply.unpack(">ihqq")

@@ -2,6 +2,7 @@
 
     PROGRAM produce ADDRESS TOPIC
     PROGRAM consume ADDRESS TOPIC GROUP PROTOCOL NAME
+    PROGRAM transact ADDRESS TOPIC
 
 `produce` sends each line `PARTITION VALUE` of standard input, and succeeds once all are
 acknowledged. `consume` is a member of GROUP until its standard input ends, and then leaves. It
@@ -9,6 +10,10 @@ starts where the group has committed, or else at the earliest offset, and commit
 printed. Its session is 6 s, the least that Kafka allows by default, with a heartbeat every 200 ms.
 
 PROTOCOL is `eager`, or for Java and confluent-kafka also `cooperative` or `consumer`.
+
+Java, confluent-kafka and franz-go have `transact`, with TOPIC as the transactional id. Each line
+`commit|abort VALUE...` is a transaction, whose first value goes to partition 0, and so on. All are
+acknowledged before it ends. These three consume with CLIENT_ISOLATION, if their environment has it.
 
 With CLIENT_CA in their environment, Java, confluent-kafka, kafka-python and franz-go use TLS. They
 show CLIENT_IDENTITY, or log in by CLIENT_MECHANISM, CLIENT_USER and CLIENT_SECRET. Java takes the
@@ -25,9 +30,10 @@ import functools
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
-from testbed.server import REPOSITORY
+from testbed.server import REPOSITORY, Server
 from testbed.waiting import DEADLINE_SECONDS
 
 PYTHON_CLIENTS = ("confluent-kafka", "kafka-python", "aiokafka")
@@ -36,6 +42,8 @@ CLIENTS = ("java", *PYTHON_CLIENTS, *GO_CLIENTS, "kafkajs")
 
 # For a JVM that lives for seconds.
 QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+_JAVA = ("java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+LOG_CHARACTERS_SHOWN = 8000
 
 
 def _script(name, argument):
@@ -53,9 +61,29 @@ def command(client):
     if client == "kafkajs":
         return ("node", f"{_script('programs', 'node')}/program.js")
     assert client == "java"
+    return java("Program")
+
+
+def java(main_class):
+    """The start of the command line of a class in java/."""
     classpath = f"{_script('programs', 'java')}:{_script('kafka', 'classpath')}"
-    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ("java", *QUICK_JVM, quiet, "-cp", classpath, "Program")
+    return (*_JAVA, "-cp", classpath, main_class)
+
+
+def connect(main_class):
+    """The same for a class of Kafka Connect or MirrorMaker 2."""
+    classpath = _script("kafka", "mirror-classpath")
+    return (*_JAVA, "-cp", classpath, f"org.apache.kafka.connect.{main_class}")
+
+
+@contextmanager
+def running(arguments, log_path):
+    """A program that is killed after the block. pytest shows its log's end beside a failure."""
+    with Server(["setpriv", "--pdeathsig=KILL", *map(str, arguments)], log_path) as server:
+        try:
+            yield server
+        finally:
+            print(f"{log_path.name}:\n{server.log()[-LOG_CHARACTERS_SHOWN:]}")
 
 
 def produce(client, address, topic, records, environment=None):
@@ -64,6 +92,12 @@ def produce(client, address, topic, records, environment=None):
     arguments = [*command(client), "produce", address, topic]
     env = os.environ | (environment or {})
     subprocess.run(arguments, input=lines, text=True, check=True, timeout=DEADLINE_SECONDS, env=env)
+
+
+def transact(client, address, topic, lines):
+    arguments = [*command(client), "transact", address, topic]
+    stdin = "".join(f"{line}\n" for line in lines)
+    subprocess.run(arguments, input=stdin, text=True, check=True, timeout=DEADLINE_SECONDS)
 
 
 def kafka_tool(address, name, arguments, stdin=""):

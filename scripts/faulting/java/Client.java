@@ -21,22 +21,22 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 import sun.misc.Signal;
 
 /**
- * Kafka's Java client, in the roles `produce` and `follow`. The arguments are described in
+ * Kafka's Java client, in the roles `produce`, `follow` and `copy`. The arguments are described in
  * ../clients.py, and the lines that it writes in ../history.py.
  */
 public final class Client {
   private static final int BURST_RECORDS = 6;
   private static final int PAUSE_MS = 20;
 
-  private final String name;
+  final String name;
+  final List<TopicPartition> places = new ArrayList<>();
+  final Map<String, Object> settings = new HashMap<>();
+  volatile boolean isStopping;
   private final PrintStream history;
-  private final List<TopicPartition> places = new ArrayList<>();
-  private final Map<String, Object> settings = new HashMap<>();
-  private volatile boolean isStopping;
 
   private Client(String[] words) throws Exception {
     name = Path.of(words[1]).getFileName().toString().split("\\.")[0];
-    history = new PrintStream(new FileOutputStream(words[1]));
+    history = new PrintStream(new FileOutputStream(words[1], true));
     settings.put("bootstrap.servers", words[2]);
     for (var topic : words[3].split(",")) {
       var parts = topic.split(":");
@@ -56,6 +56,7 @@ public final class Client {
     switch (words[0]) {
       case "produce" -> client.produce();
       case "follow" -> client.follow();
+      case "copy" -> new Copier(client).run();
       default -> throw new IllegalArgumentException(words[0]);
     }
   }
@@ -126,11 +127,11 @@ public final class Client {
     return new String(header, UTF_8) + ":null:" + crc.getValue();
   }
 
-  private static double now() {
+  static double now() {
     return System.nanoTime() / 1e9;
   }
 
-  private void note(String kind, TopicPartition place, String rest) {
+  void note(String kind, TopicPartition place, String rest) {
     var text = kind + " " + place.topic() + " " + place.partition() + " " + rest;
     history.print(text.replace('\n', ' ') + "\n");
   }

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
@@ -63,7 +65,38 @@ func (franzGo) produce(address, topic string, records []record) error {
 	return producer.ProduceSync(context.Background(), messages...).FirstErr()
 }
 
+func (franzGo) transact(address, topic string) error {
+	producer, err := connect(address, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.TransactionalID(topic))
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	ctx := context.Background()
+	lines := bufio.NewScanner(os.Stdin)
+	for lines.Scan() {
+		words := strings.Fields(lines.Text())
+		var messages []*kgo.Record
+		for partition, value := range words[1:] {
+			messages = append(messages, &kgo.Record{Topic: topic, Partition: int32(partition), Value: []byte(value)})
+		}
+		if err := producer.BeginTransaction(); err != nil {
+			return err
+		}
+		if err := producer.ProduceSync(ctx, messages...).FirstErr(); err != nil {
+			return err
+		}
+		if err := producer.EndTransaction(ctx, kgo.TransactionEndTry(words[0] == "commit")); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
+
 func (franzGo) consume(ctx context.Context, address, topic string, self member) error {
+	isolation := kgo.ReadUncommitted()
+	if os.Getenv("CLIENT_ISOLATION") == "read_committed" {
+		isolation = kgo.ReadCommitted()
+	}
 	reporter := func(event string) func(context.Context, *kgo.Client, map[string][]int32) {
 		return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 			self.reportPartitions(event, partitions[topic])
@@ -79,6 +112,7 @@ func (franzGo) consume(ctx context.Context, address, topic string, self member) 
 		kgo.HeartbeatInterval(heartbeatInterval),
 		kgo.AutoCommitInterval(commitInterval),
 		kgo.FetchMaxWait(fetchWait),
+		kgo.FetchIsolationLevel(isolation),
 		kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsAssigned(reporter("assigned")),
 		kgo.OnPartitionsRevoked(reporter("revoked")),

@@ -71,6 +71,8 @@ func main() {
 	var err error
 	if command == "produce" {
 		err = chosen.produce(address, topic, readRecords())
+	} else if command == "transact" {
+		err = chosen.(franzGo).transact(address, topic)
 	} else {
 		err = chosen.consume(untilEndOfInput(), address, topic, member{group: os.Args[5], name: os.Args[7]})
 	}

@@ -31,6 +31,7 @@ public final class Program {
   public static void main(String[] words) throws Exception {
     switch (words[0]) {
       case "produce" -> produce(words[1], words[2]);
+      case "transact" -> transact(words[1], words[2]);
       case "consume" -> consume(words[1], words[2], words[3], words[4], new Member(words[5]));
       default -> throw new IllegalArgumentException(words[0]);
     }
@@ -65,6 +66,27 @@ public final class Program {
     }
   }
 
+  private static void transact(String address, String topic) throws Exception {
+    var settings = connection(address);
+    settings.put("transactional.id", topic);
+    var text = new StringSerializer();
+    try (var producer = new KafkaProducer<>(settings, text, text)) {
+      producer.initTransactions();
+      for (var line : INPUT.lines().toList()) {
+        var words = line.split(" ");
+        producer.beginTransaction();
+        for (int index = 1; index < words.length; index++) {
+          producer.send(new ProducerRecord<>(topic, index - 1, null, words[index])).get();
+        }
+        if (words[0].equals("commit")) {
+          producer.commitTransaction();
+        } else {
+          producer.abortTransaction();
+        }
+      }
+    }
+  }
+
   private static void consume(
       String address, String topic, String group, String protocol, Member member)
       throws IOException {
@@ -75,6 +97,9 @@ public final class Program {
     settings.put("auto.offset.reset", "earliest");
     settings.put("auto.commit.interval.ms", 100);
     settings.put("fetch.max.wait.ms", 100);
+    if (System.getenv("CLIENT_ISOLATION") != null) {
+      settings.put("isolation.level", System.getenv("CLIENT_ISOLATION"));
+    }
     var endOfInput = CompletableFuture.runAsync(() -> INPUT.lines().count());
     var text = new StringDeserializer();
     try (var consumer = new KafkaConsumer<>(settings, text, text)) {

@@ -12,6 +12,7 @@ POLL_MS = 100
 CA, IDENTITY, MECHANISM, USER, SECRET = (
     os.environ.get(f"CLIENT_{name}") for name in ("CA", "IDENTITY", "MECHANISM", "USER", "SECRET")
 )
+ISOLATION = os.environ.get("CLIENT_ISOLATION")
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,13 @@ class Member:
         self.report(event, *(each.partition for each in partitions))
 
 
-def run(produce, consume):
+def run(produce, consume, transact=None):
     command, address, topic, *rest = sys.argv[1:]
     if command == "produce":
         lines = map(bytes.split, sys.stdin.buffer)
         produce(address, topic, [(int(partition), value) for partition, value in lines])
+    elif command == "transact":
+        transact(address, topic, map(str.split, sys.stdin))
     else:
         reader = threading.Thread(target=os.read, args=(sys.stdin.fileno(), 1), daemon=True)
         reader.start()

@@ -41,6 +41,20 @@ def produce(address, topic, records):
     assert errors == [None] * len(records)
 
 
+def transact(address, topic, transactions):
+    producer = Producer({**connection(address), "transactional.id": topic})
+    producer.init_transactions()
+    for ending, *values in transactions:
+        producer.begin_transaction()
+        for partition, value in enumerate(values):
+            producer.produce(topic, value, partition=partition)
+        producer.flush()
+        if ending == "commit":
+            producer.commit_transaction()
+        else:
+            producer.abort_transaction()
+
+
 def consume(address, topic, member):
     consumer = Consumer(
         {
@@ -52,6 +66,7 @@ def consume(address, topic, member):
             "enable.auto.offset.store": False,
             "fetch.wait.max.ms": POLL_MS,
             "reconnect.backoff.max.ms": HEARTBEAT_MS,
+            "isolation.level": given.ISOLATION or "read_committed",
             **PROTOCOLS[member.protocol],
         }
     )
@@ -70,4 +85,4 @@ def consume(address, topic, member):
     consumer.close()
 
 
-run(produce, consume)
+run(produce, consume, transact)

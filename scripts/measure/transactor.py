@@ -1,0 +1,82 @@
+"""Running the generator of transactions, which java/Transactions.java describes."""
+
+import json
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from measure.brokers import KAFKA_SCRIPT, Broker
+from measure.rounds import BROKER_BUSY, GENERATOR_BUSY, Figure, Figures, InvalidRunError
+from testbed import procfs
+from testbed.server import REPOSITORY
+
+PARTITIONS = 4
+# Collections are few and short, and the heap's first touch is paid before the runs.
+JVM = ("-Xms1g", "-Xmx1g", "-Xmn768m", "-XX:+UseSerialGC", "-XX:+AlwaysPreTouch")
+
+RATE = Figure("commits/s", 0, max)
+BROKER_CPU = Figure("broker CPU µs a commit", 0, min)
+MACHINE_CPU = Figure("machine CPU µs a commit, less the generator", 0, min)
+PERCENTILES = {"50": "p50", "99": "p99", "99.9": "p99.9", "100": "maximum"}
+# By the generator's names.
+LATENCIES = {
+    f"{part} {percentile}": Figure(f"{part} {title}, ms", 2, min)
+    for part in ("commit", "transaction")
+    for percentile, title in PERCENTILES.items()
+}
+
+
+class Transactor:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self._process = process
+
+    def run(self, broker: Broker, topic: str, producers: int, seconds: int) -> Figures:
+        words = (broker.address, topic, PARTITIONS, producers, 1000 * seconds)
+        print(*words, file=self._process.stdin, flush=True)
+        self._next_line()
+        before = self._counters(broker)
+        self._next_line()
+        elapsed, *spent = (
+            now - then for now, then in zip(self._counters(broker), before, strict=True)
+        )
+        broker_busy, generator_busy, machine_busy = (cpu / elapsed for cpu in spent)
+        result: dict[str, float] = json.loads(self._next_line())
+        if not (rate := result["rate"]):
+            raise InvalidRunError(f"nothing was committed in {seconds} s")
+        return {
+            RATE: rate,
+            **{figure: result[name] / 1000 for name, figure in LATENCIES.items()},
+            BROKER_CPU: 1e6 * broker_busy / rate,
+            MACHINE_CPU: 1e6 * (machine_busy - generator_busy) / rate,
+            BROKER_BUSY: 100 * broker_busy,
+            GENERATOR_BUSY: 100 * generator_busy,
+        }
+
+    def _counters(self, broker: Broker) -> list[float]:
+        processes = map(procfs.cpu_seconds, (broker.pid, self._process.pid))
+        return [time.monotonic(), *processes, procfs.machine_cpu_seconds()]
+
+    def _next_line(self) -> str:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise InvalidRunError("the generator failed, for the reason above")
+        return line
+
+
+@contextmanager
+def transactor() -> Iterator[Transactor]:
+    classes = subprocess.check_output([REPOSITORY / "scripts/programs", "transactions"], text=True)
+    jars = subprocess.check_output([KAFKA_SCRIPT, "classpath"], text=True)
+    command = [
+        *("setpriv", "--pdeathsig=KILL", "java", *JVM),
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        *("-cp", f"{classes.strip()}:{jars.strip()}", "Transactions"),
+    ]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield Transactor(process)
+        finally:
+            process.kill()
