@@ -5,6 +5,7 @@ partition. Its name is its group's and its transactional id. A copy's key names 
 Only the group's committed offsets tell it where to go on.
 """
 
+import faulthandler
 import random
 import sys
 import time
@@ -27,6 +28,8 @@ STALLED_ONE_IN = 150
 HOLD_SECONDS = 0.1
 CALL_SECONDS = 2.0
 RETRY_SECONDS = 0.05
+# Its log then shows in which call it waits.
+STUCK_SECONDS = 30
 
 
 def _complain(error: object) -> None:
@@ -83,6 +86,7 @@ class Copier:
             return
         self._rewind()
         while not self._client.is_stopping:
+            faulthandler.dump_traceback_later(STUCK_SECONDS)
             if not (messages := self._poll()):
                 continue
             is_doomed = not self._has_aborted or random.randrange(DOOMED_ONE_IN) == 0
