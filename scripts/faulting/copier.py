@@ -81,7 +81,9 @@ class Copier:
 
     def _copy_with_new_producer(self) -> None:
         """Returns when the producer cannot even abort."""
-        producer = Producer(self._client.settings | {"transactional.id": self._client.name})
+        # After a second bootstrap, librdkafka 2.16 may wait for ever to send a TxnOffsetCommit.
+        own = {"transactional.id": self._client.name, "metadata.recovery.strategy": "none"}
+        producer = Producer(self._client.settings | own)
         if not _succeeds(_insist, producer.init_transactions):
             return
         self._rewind()
