@@ -26,8 +26,9 @@ pub struct Property {
 
 /// Reads UTF-8, unless a byte-order mark says otherwise.
 pub fn parse(bytes: &[u8]) -> Result<Vec<Property>, String> {
-    let mut properties = Vec::new();
-    for line in PropertiesIter::new_with_encoding(bytes, encoding_rs::UTF_8) {
+    // The parser's own decoder panics on a file that ends inside a character.
+    let ((text, ..), mut properties) = (encoding_rs::UTF_8.decode(bytes), Vec::new());
+    for line in PropertiesIter::new_with_encoding(text.as_bytes(), encoding_rs::UTF_8) {
         let line = line.map_err(|error| error.to_string())?;
         let number = line.line_number();
         if let LineContent::KVPair(name, value) = line.consume_content() {
@@ -162,4 +163,15 @@ pub fn jaas_options(entry: &str) -> BTreeMap<String, String> {
         let value = (2..=4).find_map(|group| found.get(group)).map_or("", |it| it.as_str());
         (found[1].to_owned(), escaped.replace_all(value, "$1").into_owned())
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn a_file_may_end_inside_a_character() {
+        assert_eq!(parse(b"a=1\n# caf\xe9").unwrap()[0].value, "1");
+        assert_eq!(parse(b"\xde").err().unwrap(), "the name on line 1 holds U+FFFD");
+    }
 }
