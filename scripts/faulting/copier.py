@@ -8,8 +8,10 @@ Only the group's committed offsets tell it where to go on.
 import faulthandler
 import random
 import sys
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -48,6 +50,20 @@ def _insist(call: Callable[[float], object]) -> None:
             _complain(error)
 
 
+def _unless_stuck(call: Callable[[float], object], seconds: float) -> None:
+    """Raises TimeoutError for a call that overruns its own timeout, which no broker may cause."""
+    outcome: Future[object] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call(seconds))
+        except KafkaException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    outcome.result(2 * seconds)
+
+
 def _succeeds(step: Callable[..., object], *arguments: object) -> bool:
     try:
         step(*arguments)
@@ -75,15 +91,16 @@ class Copier:
     def run(self) -> None:
         self._consumer.subscribe([self._source], on_assign=self._assigned, on_revoke=self._revoked)
         while not self._client.is_stopping:
-            self._copy_with_new_producer()
+            try:
+                self._copy_with_new_producer()
+            except TimeoutError:
+                _complain("librdkafka is stuck, and gets a new producer")
         self._find_committed()
         self._consumer.close()
 
     def _copy_with_new_producer(self) -> None:
         """Returns when the producer cannot even abort."""
-        # After a second bootstrap, librdkafka 2.16 may wait for ever to send a TxnOffsetCommit.
-        own = {"transactional.id": self._client.name, "metadata.recovery.strategy": "none"}
-        producer = Producer(self._client.settings | own)
+        producer = Producer(self._client.settings | {"transactional.id": self._client.name})
         if not _succeeds(_insist, producer.init_transactions):
             return
         self._rewind()
@@ -133,7 +150,9 @@ class Copier:
             producer.flush()  # An abort drops what has not been sent.
         offsets = [TopicPartition(self._source, index, end) for index, end in ends.items()]
         group = self._consumer.consumer_group_metadata()
-        _insist(partial(producer.send_offsets_to_transaction, offsets, group))
+        # After its group's coordinator has been away, librdkafka 2.16 may send nothing and wait.
+        send = partial(producer.send_offsets_to_transaction, offsets, group)
+        _insist(partial(_unless_stuck, send))
         if random.randrange(STALLED_ONE_IN) == 0:
             time.sleep(int(self._client.settings["transaction.timeout.ms"]) / 1000 + 1)
         time.sleep(random.uniform(0, HOLD_SECONDS))
