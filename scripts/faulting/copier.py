@@ -85,6 +85,8 @@ class Copier:
             "auto.offset.reset": "earliest",
             "enable.auto.commit": False,
             "check.crcs": True,
+            # A first join that waits for metadata goes on with the next answer.
+            "topic.metadata.refresh.interval.ms": 2000,
         }
         self._consumer = Consumer(client.settings | reading)
 

@@ -33,11 +33,16 @@ def _bytes(data: Any) -> bytes | None:
     return data.encode() if isinstance(data, str) else b64decode(data["base64"])
 
 
+def _text(header: Any) -> bytes:
+    """A marker's header is a number, which may not be text."""
+    return header.encode() if isinstance(header, str) else header["base64"].encode()
+
+
 def _label(record: Any) -> str:
     """An internal record has no header, and a key that is not text."""
     key, value = _bytes(record["key"]), _bytes(record["value"])
     if record["headers"]:
-        return history.label(record["headers"][0]["value"].encode(), key, value)
+        return history.label(_text(record["headers"][0]["value"]), key, value)
     return history.label(b"node:0", (key or b"").hex().encode(), value)
 
 
