@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import resource
 import signal
 import time
@@ -79,12 +80,16 @@ class Broker:
         self.wait_for_deletions()
 
     def wait_for_deletions(self) -> None:
-        wait_for(
-            "the files of deleted topics to go",
+        # corelog names a topic's directory by its id.
+        logs = "".join(life.log() for life in self.lives)
+        internal = re.findall(r"created topic __\S+ id=(\S+)", logs)
+
+        def are_gone() -> bool:
             # Path.glob raises if a directory goes while it looks.
-            lambda: not any(glob.iglob(self.topic_files, root_dir=self.data_dir)),  # noqa: PTH207
-            SLOW_SECONDS,
-        )
+            files = glob.iglob(self.topic_files, root_dir=self.data_dir)  # noqa: PTH207
+            return all(any(each in file for each in internal) for file in files)
+
+        wait_for("the files of deleted topics to go", are_gone, SLOW_SECONDS)
         os.sync()
 
     def wait_for_retention(self, topic: str, partitions: int) -> None:

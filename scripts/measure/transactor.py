@@ -70,7 +70,8 @@ def transactor() -> Iterator[Transactor]:
     jars = subprocess.check_output([KAFKA_SCRIPT, "classpath"], text=True)
     command = [
         *("setpriv", "--pdeathsig=KILL", "java", *JVM),
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        # Kafka's CONCURRENT_TRANSACTIONS would have the generator log every retry.
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
         *("-cp", f"{classes.strip()}:{jars.strip()}", "Transactions"),
     ]
     with subprocess.Popen(
