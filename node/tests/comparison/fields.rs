@@ -111,6 +111,9 @@ fn flatten(node: &Node, path: String, fields: &mut Fields) {
         || (node.name, node.text) == ("session_id", "0");
     let value = match node.text {
         _ if FREE_TEXT.contains(&node.name) => return,
+        // Kafka verifies many transactions at once, and one request's version then chooses between
+        // TRANSACTION_ABORTABLE and INVALID_TXN_STATE for all of them.
+        "120" if node.name == "error_code" => "48".to_owned(),
         _ if UNSHARED.contains(&node.name) && !is_unset => "<set>".to_owned(),
         "[" if node.children.iter().all(|item| item.children.is_empty()) => {
             let mut items = Vec::from_iter(node.children.iter().map(|item| item.text));

@@ -79,6 +79,23 @@ fn of_two_transactions_offsets_the_later_wins_whichever_ends_first() {
 }
 
 #[test]
+fn what_was_not_added_is_refused_with_an_error_that_the_version_knows() {
+    let node = Process::start(&[FEW_PARTITIONS, "offsets.topic.num.partitions=2"]);
+    let mut client = node.connect();
+    let (topic, group) = (client.create_topic(1, &[]), client.new_group());
+    let mut producer = client.new_transactor(Protocol::Explicit);
+    let records = producer.produce(&topic, 0, &["a"]);
+    let offsets = producer.commit_offsets(&group, &topic, &[(0, 1)]);
+    for (produce, commit, expected) in [(10, 3, InvalidTxnState), (11, 4, TransactionAbortable)] {
+        let codes = [
+            client.call_in(produce, &records).responses[0].partition_responses[0].error_code,
+            client.call_in(commit, &offsets).topics[0].partitions[0].error_code,
+        ];
+        assert_eq!(codes.map(error), [Some(expected); 2]);
+    }
+}
+
+#[test]
 fn a_transaction_that_times_out_is_aborted_and_cannot_commit() {
     let node = Process::start(&[FEW_PARTITIONS]);
     let mut client = node.connect();
