@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from commands import CommandLine, numbers
-from testbed.cluster import lasting_ports
 from testbed.node import copy_binary
+from testbed.ports import lasting_ports
 from testbed.server import HOST, REPOSITORY, Server
 
 SCRIPT = str(REPOSITORY / "scripts/cluster")
@@ -42,8 +42,8 @@ def nodes_of(server):
     return [int(pid) for pid in re.search(r"processes are ([\d ]+),", server.log())[1].split()]
 
 
-def test_data_outlasts_ctrl_c_and_the_cluster_outlasts_a_node(scratch):
-    binary, port = copy_binary(scratch), lasting_ports(9)[0]
+def test_data_outlasts_ctrl_c_and_the_cluster_outlasts_a_node(scratch, cleanup):
+    binary, port = copy_binary(scratch), lasting_ports(cleanup, 9)[0]
     with script(scratch, port) as server:
         corelog = CommandLine(binary, server.wait_for_line(r"bootstrap: (\S+)\n")[1])
         assert corelog.address == ",".join(f"{HOST}:{port + n}" for n in range(3))
@@ -63,9 +63,9 @@ def test_data_outlasts_ctrl_c_and_the_cluster_outlasts_a_node(scratch):
         assert not any(Path(f"/proc/{pid}").exists() for pid in nodes_of(server))
 
 
-def test_a_node_that_cannot_start_ends_the_others(scratch):
+def test_a_node_that_cannot_start_ends_the_others(scratch, cleanup):
     copy_binary(scratch)
-    port = lasting_ports(9)[0]
+    port = lasting_ports(cleanup, 9)[0]
     with socket.create_server((HOST, port + 1)), script(scratch, port) as server:
         assert server.wait() == 1
         server.wait_for_line(rf"\[2\] .*{HOST}:{port + 1}")

@@ -2,7 +2,7 @@
 
 import http.client
 import json
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from http import HTTPStatus
 
 import pytest
@@ -12,9 +12,9 @@ from flow import PARTITIONS, QUICK_ABORTS, Flow
 from group import QUICK_GROUPS
 from testbed import topics
 from testbed.certificates import write_properties
-from testbed.cluster import lasting_ports
 from testbed.consuming import read_all
 from testbed.node import scratch_directory
+from testbed.ports import lasting_ports
 from testbed.server import HOST, REPOSITORY
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
@@ -34,8 +34,8 @@ ONE_REPLICA = {
 
 @pytest.fixture(scope="module")
 def kafka(session_scratch):
-    port, controller_port = lasting_ports(2)
-    with scratch_directory(session_scratch) as directory:
+    with scratch_directory(session_scratch) as directory, ExitStack() as stack:
+        port, controller_port = lasting_ports(stack, 2)
         command = [
             *("env", f"JAVA_TOOL_OPTIONS={programs.QUICK_JVM[0]}", REPOSITORY / "scripts/kafka"),
             *("start", "--data-dir", directory),
@@ -92,7 +92,7 @@ def put_connector(port, settings):
 def test_a_connect_worker_that_is_killed_copies_each_record_once(
     kafka, target, topic, cleanup, scratch
 ):
-    [port] = lasting_ports(1)
+    [port] = lasting_ports(cleanup, 1)
     worker = {
         **ONE_REPLICA,
         **{f"{store}.storage.topic": f"connect-{store}" for store in STORES},

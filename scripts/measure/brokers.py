@@ -14,8 +14,9 @@ from pathlib import Path
 from measure.options import pinned
 from testbed import topics
 from testbed.node import Node, copy_binary, scratch_directory
+from testbed.ports import lasting_ports
 from testbed.raw_client import RawClient
-from testbed.server import HOST, REPOSITORY, Server, free_ports, set_flags
+from testbed.server import HOST, REPOSITORY, Server, set_flags
 from testbed.waiting import attempts, wait_for
 
 KAFKA_SCRIPT = str(REPOSITORY / "scripts/kafka")
@@ -155,8 +156,8 @@ def kafka_command(
 def kafka(
     parent: Path, cpu: int, settings: Mapping[str, object], environment: Sequence[str]
 ) -> Iterator[Broker]:
-    port, controller_port = free_ports(2)
     with scratch_directory(parent) as directory, ExitStack() as stack:
+        port, controller_port = lasting_ports(stack, 2)
         command = kafka_command(directory, [cpu], (port, controller_port), settings, environment)
         lives: list[Server] = []
 

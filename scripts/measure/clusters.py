@@ -12,8 +12,9 @@ from pathlib import Path
 from measure import brokers
 from measure.brokers import SLOW_SECONDS, Broker
 from testbed import procfs, topics
-from testbed.cluster import Cluster, lasting_ports
+from testbed.cluster import Cluster
 from testbed.node import copy_binary, scratch_directory
+from testbed.ports import lasting_ports
 from testbed.raw_client import RawClient
 from testbed.server import HOST, Server
 from testbed.waiting import attempts, wait_for
@@ -162,15 +163,15 @@ def kafka(
 ) -> Iterator[Trio]:
     """In KRaft's combined mode. A node starts on the spare CPUs too, but sized for one."""
     spare_cpus = sorted(os.sched_getaffinity(0))
-    ports = iter(lasting_ports(2 * NODES))
-    pairs = {number: (next(ports), next(ports)) for number in range(1, NODES + 1)}
-    voters = ",".join(f"{number}@{HOST}:{port}" for number, (_, port) in pairs.items())
     environment = [
         *environment,
         f"KAFKA_CLUSTER_ID={KAFKA_CLUSTER_ID}",
         "JDK_JAVA_OPTIONS=-XX:ActiveProcessorCount=1",
     ]
     with scratch_directory(parent) as directory, ExitStack() as stack:
+        ports = iter(lasting_ports(stack, 2 * NODES))
+        pairs = {number: (next(ports), next(ports)) for number in range(1, NODES + 1)}
+        voters = ",".join(f"{number}@{HOST}:{port}" for number, (_, port) in pairs.items())
 
         def spawn(number: int) -> None:
             own = {"node.id": number, "controller.quorum.voters": voters, **settings}

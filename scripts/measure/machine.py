@@ -5,6 +5,7 @@ import os
 import platform
 import subprocess
 from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,8 @@ from measure.options import pinned
 from measure.rounds import Figure, Figures
 from measure.tables import print_table, spread
 from testbed import mounts, procfs
-from testbed.server import HOST, Server, free_ports
+from testbed.ports import lasting_ports
+from testbed.server import HOST, Server
 from testbed.units import GB, GIB, MB, MIB
 
 SECONDS_EACH, QUICK_SECONDS_EACH = 2.0, 0.1
@@ -94,13 +96,14 @@ class Machine:
         return json.loads(subprocess.check_output(command))["jobs"][0][direction]
 
     def _iperf3(self, *options: str) -> Figures:
-        port = ["--port", str(free_ports(1)[0])]
-        send = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", HOST, *port]
         # It takes only whole seconds.
         length = ["--bytes", "64M"] if self.quick else ["--time", f"{SECONDS_EACH:.0f}"]
-        receive = ["iperf3", "--client", HOST, *port, "--reverse", "--json", *length, *options]
-        with Server([*pinned(self.broker_cpu), *send], self.directory / "iperf3.log") as sender:
-            sender.wait_for_line("Server listening")
+        with ExitStack() as stack:
+            port = ["--port", str(lasting_ports(stack, 1)[0])]
+            send = ["iperf3", "--server", "--one-off", "--forceflush", "--bind", HOST, *port]
+            receive = ["iperf3", "--client", HOST, *port, "--reverse", "--json", *length, *options]
+            sender = Server([*pinned(self.broker_cpu), *send], self.directory / "iperf3.log")
+            stack.enter_context(sender).wait_for_line("Server listening")
             end = json.loads(subprocess.check_output(receive))["end"]
         bytes_per_second = end["sum_received"]["bits_per_second"] / 8
         busy = end["cpu_utilization_percent"]["remote_total"] / 100

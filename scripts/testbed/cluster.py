@@ -1,49 +1,34 @@
 """Several corelog nodes as one cluster, and what they say about it."""
 
 import os
-import random
 import signal
-import socket
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from testbed.node import Node
+from testbed.ports import lasting_ports
 from testbed.raw_client import Metadata, Quorum, RawClient
-from testbed.server import HOST
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 # A node that has not answered by then is frozen or cut off, and another is asked.
 ANSWER_SECONDS = 2.0
-_LOWEST_PORT = 10_000
-
-
-def lasting_ports(count: int) -> range:
-    """Free ports in a row. No outgoing connection takes one while its node is down."""
-    ephemeral = int(Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()[0])
-
-    def attempt() -> range | None:
-        first = random.SystemRandom().randrange(
-            min(_LOWEST_PORT, ephemeral // 2), ephemeral - count
-        )
-        with suppress(OSError):
-            for port in range(first, first + count):
-                socket.create_server((HOST, port)).close()
-            return range(first, first + count)
-        return None
-
-    return wait_for(f"{count} free ports", attempt)
 
 
 class Member(Node):
     """A node of a cluster. Like a node's other attributes, these are read at each start."""
 
     def __init__(
-        self, node_id: int, binary: Path, directory: Path, settings: Mapping[str, object]
+        self,
+        node_id: int,
+        ports: range,
+        binary: Path,
+        directory: Path,
+        settings: Mapping[str, object],
     ) -> None:
         super().__init__(binary, directory, settings)
         self.id = node_id
-        self.port, self.peer_port = lasting_ports(2)
+        self.port, self.peer_port = ports
         self.voters: list[Member] = []
         self.is_frozen = False
 
@@ -122,7 +107,8 @@ class Cluster:
         directory.mkdir()
         owner = self._directory.stat()
         os.chown(directory, owner.st_uid, owner.st_gid)
-        member = Member(node_id, self.binary, directory, self._settings)
+        ports = lasting_ports(self._stack, 2)
+        member = Member(node_id, ports, self.binary, directory, self._settings)
         member.voters = self._voters
         self._stack.enter_context(member)
         self._members[node_id] = member

@@ -2,7 +2,6 @@
 
 import re
 import signal
-import socket
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
@@ -12,15 +11,6 @@ from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 HOST = "127.0.0.1"
-
-
-def free_ports(count: int) -> list[int]:
-    """For programs that cannot listen on port 0."""
-    listeners = [socket.create_server((HOST, 0)) for _ in range(count)]
-    ports = [listener.getsockname()[1] for listener in listeners]
-    for listener in listeners:
-        listener.close()
-    return ports
 
 
 def set_flags(settings: Mapping[str, object]) -> list[str]:
