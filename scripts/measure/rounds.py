@@ -78,7 +78,7 @@ def compare(
     columns: Mapping[str, Measurement],
     rounds: int,
     seconds: float = math.inf,
-) -> None:
+) -> Runs:
     began = time.monotonic()
     runs: dict[str, list[Figures]] = {column: [] for column in columns}
     for number in range(rounds):
@@ -88,6 +88,7 @@ def compare(
         for column in turns(columns, number):
             runs[column].append(run_once(f"{name}, round {number + 1}, {column}", columns[column]))
     print_runs(f"{name}: {shape}", runs)
+    return runs
 
 
 def values_of(figure: Figure, runs: Runs) -> dict[str, list[float]]:

@@ -2,13 +2,15 @@
 
 The broker has one CPU and the generator has the others. Kafka is warmed, and then the columns take
 turns. Each run is read back with read_committed, and one whose result is wrong ends the
-measurement. With the defaults it takes about five minutes. docs/benchmarks.md gives the method.
+measurement. With the defaults it takes about six minutes. docs/benchmarks.md gives the method.
 """
 
 import argparse
+import statistics
 import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 from measure import options
@@ -23,11 +25,12 @@ from measure.rounds import (
     Measurement,
     compare,
     run_once,
+    values_of,
     warm_up,
 )
 from measure.session import open_session
 from measure.suite.arena import SETTINGS, turn
-from measure.transactor import BROKER_CPU, PARTITIONS, Transactor, transactor
+from measure.transactor import BROKER_CPU, PARTITIONS, RATE, Load, Transactor, transactor
 from testbed import topics
 
 STATE_TOPIC = "__transaction_state"
@@ -65,18 +68,30 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def measure(generator: Transactor, broker: Broker, producers: int, seconds: int) -> Figures:
+def measure(generator: Transactor, broker: Broker, load: Load) -> Figures:
     with turn(broker), broker.topic(PARTITIONS, {}) as topic:
-        return generator.run(broker, topic, producers, seconds)
+        return generator.run(broker, topic, load)
 
 
-def measure_synced(generator: Transactor, kafka: Broker, producers: int, seconds: int) -> Figures:
+def measure_synced(generator: Transactor, kafka: Broker, load: Load) -> Figures:
     """An earlier run must have made Kafka create its topic of transactions."""
     with turn(kafka), kafka.topic(PARTITIONS, SYNCED) as topic:
         topics.alter(kafka.address, STATE_TOPIC, SYNCED)
-        figures = generator.run(kafka, topic, producers, seconds)
+        figures = generator.run(kafka, topic, load)
         topics.alter(kafka.address, STATE_TOPIC, UNSYNCED)
     return figures
+
+
+def columns_of(
+    generator: Transactor, running: Mapping[str, Broker], load: Load
+) -> dict[str, Measurement]:
+    """All columns but that of a Kafka that syncs."""
+    columns: dict[str, Measurement] = {
+        column: partial(measure, generator, broker, load) for column, broker in running.items()
+    }
+    if KAFKA in columns:
+        columns[KAFKA_AGAIN] = columns[KAFKA]
+    return columns
 
 
 def compare_all(
@@ -85,25 +100,26 @@ def compare_all(
     shape = f"each transaction has a record of 1 KiB for each of {PARTITIONS} partitions"
     for number, producers in enumerate(arguments.producers):
         name = f"{producers} producer{'s' if producers > 1 else ''}"
-        columns: dict[str, Measurement] = {
-            column: partial(measure, generator, broker, producers, arguments.seconds)
-            for column, broker in running.items()
-        }
+        load = Load(producers, arguments.seconds)
+        columns = columns_of(generator, running, load)
         if kafka := running.get(KAFKA):
-            columns[KAFKA_AGAIN] = columns[KAFKA]
-            columns[KAFKA_SYNCED] = partial(
-                measure_synced, generator, kafka, producers, arguments.seconds
-            )
+            columns[KAFKA_SYNCED] = partial(measure_synced, generator, kafka, load)
         if kafka and not arguments.quick:
             if number == 0:
-                longer = partial(measure, generator, kafka, producers, WARM_UP_RUN_SECONDS)
+                longer = partial(measure, generator, kafka, Load(producers, WARM_UP_RUN_SECONDS))
                 warm_up(name, longer, BROKER_CPU, arguments.warm_up_seconds, FIRST_WARM_UP_RUNS)
             else:
                 seconds = arguments.warm_up_seconds / LATER_WARM_UP_DIVISOR
                 warm_up(name, columns[KAFKA], BROKER_CPU, seconds, LATER_WARM_UP_RUNS)
         if CORELOG in columns and not arguments.quick:
             run_once(f"{name}, warming corelog", columns[CORELOG])
-        compare(name, shape, columns, 1 if arguments.quick else arguments.rounds)
+        rounds = 1 if arguments.quick else arguments.rounds
+        rates = values_of(RATE, compare(name, shape, columns, rounds))
+        # A lone producer has no others to wait behind, at any rate.
+        if producers > 1:
+            slower = min(statistics.median(rates[column]) for column in running)
+            paced = columns_of(generator, running, replace(load, rate=round(slower / 2)))
+            compare(f"{name} at half of the slower broker's rate", shape, paced, rounds)
 
 
 def main() -> None:

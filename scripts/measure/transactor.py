@@ -5,9 +5,10 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from measure.brokers import KAFKA_SCRIPT, Broker
-from measure.rounds import BROKER_BUSY, GENERATOR_BUSY, Figure, Figures, InvalidRunError
+from measure.rounds import BROKER_BUSY, GENERATOR_BUSY, PACED, Figure, Figures, InvalidRunError
 from testbed import procfs
 from testbed.server import REPOSITORY
 
@@ -27,12 +28,20 @@ LATENCIES = {
 }
 
 
+@dataclass(frozen=True)
+class Load:
+    producers: int
+    seconds: int
+    # Transactions a second, of all producers. With 0 they go as fast as they can.
+    rate: int = 0
+
+
 class Transactor:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
 
-    def run(self, broker: Broker, topic: str, producers: int, seconds: int) -> Figures:
-        words = (broker.address, topic, PARTITIONS, producers, 1000 * seconds)
+    def run(self, broker: Broker, topic: str, load: Load) -> Figures:
+        words = (broker.address, topic, PARTITIONS, load.producers, load.rate, 1000 * load.seconds)
         print(*words, file=self._process.stdin, flush=True)
         self._next_line()
         before = self._counters(broker)
@@ -43,8 +52,9 @@ class Transactor:
         broker_busy, generator_busy, machine_busy = (cpu / elapsed for cpu in spent)
         result: dict[str, float] = json.loads(self._next_line())
         if not (rate := result["rate"]):
-            raise InvalidRunError(f"nothing was committed in {seconds} s")
+            raise InvalidRunError(f"nothing was committed in {load.seconds} s")
         return {
+            **({PACED: PARTITIONS * load.rate} if load.rate else {}),
             RATE: rate,
             **{figure: result[name] / 1000 for name, figure in LATENCIES.items()},
             BROKER_CPU: 1e6 * broker_busy / rate,

@@ -8,11 +8,13 @@ import java.io.InputStreamReader;
 import java.nio.ByteBuffer;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Properties;
 import java.util.Random;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.locks.LockSupport;
 import org.HdrHistogram.AtomicHistogram;
 import org.HdrHistogram.Histogram;
 import org.apache.kafka.clients.admin.Admin;
@@ -26,9 +28,10 @@ import org.apache.kafka.common.serialization.ByteArraySerializer;
 /**
  * The generator of scripts/transactions. One JVM serves every run, so that it stays warm.
  *
- * <p>Each line "ADDRESS TOPIC PARTITIONS PRODUCERS MILLISECONDS" of standard input is a run. It
- * prints a line as the measured part begins, one as it ends, and the figures as JSON once the
- * records have been checked. Any error ends the process.
+ * <p>Each line "ADDRESS TOPIC PARTITIONS PRODUCERS RATE MILLISECONDS" of standard input is a run.
+ * With a RATE of 0, a producer's transactions follow each other at once. It prints a line as the
+ * measured part begins, one as it ends, and the figures as JSON once the records have been checked.
+ * Any error ends the process.
  */
 public final class Transactions {
   private static final int RECORD_BYTES = 1024;
@@ -45,6 +48,8 @@ public final class Transactions {
   private final String address;
   private final String topic;
   private final int partitions;
+  // Between two transactions of one producer.
+  private final long intervalNanos;
   // By producer, with those outside the measured part.
   private final long[] committed;
   private final CountDownLatch ready;
@@ -53,10 +58,11 @@ public final class Transactions {
   private final Histogram commitMicros = new AtomicHistogram(SECONDS.toMicros(DEADLINE_SECONDS), 3);
   private volatile Phase phase = Phase.LEAD_IN;
 
-  private Transactions(String address, String topic, int partitions, int producers) {
+  private Transactions(String address, String topic, int partitions, int producers, int rate) {
     this.address = address;
     this.topic = topic;
     this.partitions = partitions;
+    intervalNanos = rate == 0 ? 0 : SECONDS.toNanos(producers) / rate;
     committed = new long[producers];
     ready = new CountDownLatch(producers);
   }
@@ -70,8 +76,8 @@ public final class Transactions {
     var input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     for (var line = input.readLine(); line != null; line = input.readLine()) {
       var words = line.split(" ");
-      new Transactions(words[0], words[1], Integer.parseInt(words[2]), Integer.parseInt(words[3]))
-          .run(Long.parseLong(words[4]));
+      var numbers = Arrays.stream(words).skip(2).mapToInt(Integer::parseInt).toArray();
+      new Transactions(words[0], words[1], numbers[0], numbers[1], numbers[2]).run(numbers[3]);
     }
   }
 
@@ -143,10 +149,15 @@ public final class Transactions {
       write(producer, value, id, ABORTED);
       producer.abortTransaction();
       ready.countDown();
+      ready.await();
 
       long sequence = 0;
+      long first = System.nanoTime() + intervalNanos * id / committed.length;
       while (phase != Phase.OVER) {
-        long began = System.nanoTime();
+        long began = intervalNanos == 0 ? System.nanoTime() : first + sequence * intervalNanos;
+        while (System.nanoTime() < began) {
+          LockSupport.parkNanos(began - System.nanoTime());
+        }
         write(producer, value, id, sequence++);
         long written = System.nanoTime();
         producer.commitTransaction();
@@ -158,6 +169,8 @@ public final class Transactions {
         }
       }
       committed[id] = sequence;
+    } catch (InterruptedException error) {
+      throw new IllegalStateException(error);
     }
   }
 
