@@ -11,6 +11,7 @@ mod events;
 mod groups;
 mod host;
 mod limits;
+mod metrics;
 mod peer;
 mod replication;
 mod security;

@@ -1,6 +1,12 @@
 //! Every bound of this crate, with its reason.
 
+mod admin;
+mod metrics;
+
 use std::time::Duration;
+
+pub use self::admin::*;
+pub use self::metrics::*;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -257,17 +263,6 @@ pub const FIRST_RETENTION_WITHIN: Duration = Duration::from_secs(30);
 
 /// The least pause between two looks for cleaning to do, so that no setting makes a shard spin.
 pub const MIN_CLEANING_PAUSE: Duration = Duration::from_millis(10);
-
-// The admin listener
-
-/// Enough for several probes at once. Each takes a descriptor that a client could have had.
-pub const MAX_ADMIN_CONNECTIONS: usize = 16;
-
-/// How long one admin connection may hold its place.
-pub const ADMIN_CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// The most that is buffered for one admin request.
-pub const MAX_ADMIN_REQUEST_BYTES: usize = 16 * KIB;
 
 /// An accept fails at once while descriptors are short, so it must not be retried at once.
 pub const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
