@@ -69,7 +69,8 @@ pub enum ErrorKind {
     Listener,
     /// The producer or consumer has been closed, or its runtime has shut down.
     Closed,
-    /// Another refusal by the broker; [`Error::code`] says which.
+    /// Another refusal by the broker; [`Error::code`] says which. A later release may give it a kind
+    /// of its own.
     Broker,
 }
 

@@ -1,4 +1,8 @@
-//! A client for corelog and Apache Kafka, on tokio.
+//! A client for corelog and Apache Kafka, on tokio. Start with [`Client`].
+//!
+//! What this reference shows stays in later releases. They may add to it: methods, variants and fields
+//! of `#[non_exhaustive]` types, and methods with defaults in traits. The texts of errors, `Debug`
+//! output, hidden items and the feature `internals` are outside that promise.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -35,7 +39,7 @@ pub use security::{Sasl, Scram};
 pub use serialization::Json;
 pub use serialization::{BoxError, Decode, Encode, Header};
 
-/// Connections, metadata and files of settings, for corelog's own tools. Not a stable interface.
+/// Connections, metadata and files of settings, for corelog's own tools. Any release may change it.
 #[cfg(feature = "internals")]
 #[doc(hidden)]
 pub mod internals {

@@ -1,13 +1,11 @@
 //! Listing, adding and removing ACLs.
 
-use corelog_wire::acl::{
-    ANY_CODE, Acl, MATCH_CODE, Operation, PatternType, Permission, ResourceType,
-};
+use corelog_wire::acl::{ANY_CODE, MATCH_CODE, Operation, PatternType, Permission, ResourceType};
 use kafka_protocol::messages::create_acls_request::AclCreation;
 use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 use kafka_protocol::messages::{CreateAclsRequest, DeleteAclsRequest, DescribeAclsRequest};
 
-use super::{Admin, only};
+use super::{Acl, Admin, only};
 use crate::cluster::{Target, string};
 use crate::limits::MAX_ADMIN_ITEMS;
 use crate::{Error, ErrorKind};

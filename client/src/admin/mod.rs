@@ -21,6 +21,7 @@
 //! # Ok::<(), corelog_client::Error>(()) }).unwrap();
 //! ```
 
+mod acl;
 mod acls;
 mod brokers;
 mod cluster;
@@ -45,11 +46,12 @@ use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::Request;
 use tokio::time::Instant;
 
+pub use acl::Acl;
 pub use acls::AclFilter;
 pub use brokers::BrokerState;
 pub use cluster::{BrokerInfo, ClusterInfo, PartitionInfo, TopicInfo};
 pub use commits::Progress;
-pub use corelog_wire::acl::{Acl, Operation, PatternType, Permission, ResourceType};
+pub use corelog_wire::acl::{Operation, PatternType, Permission, ResourceType};
 pub use groups::{GroupInfo, GroupListing, MemberInfo};
 pub use quorum::{QuorumInfo, QuorumMember};
 pub use quotas::{Quota, QuotaEntity, QuotaName};

@@ -14,11 +14,19 @@ const CLIENT_ID: &str = "client-id";
 
 /// Whom a quota is for. The most specific one holds, and a user is more specific than a client id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct QuotaEntity {
     /// The user, without `User:`.
     pub user: QuotaName,
     /// The client id.
     pub client_id: QuotaName,
+}
+
+impl QuotaEntity {
+    /// At most one of the two can be [`QuotaName::Shared`].
+    pub fn new(user: QuotaName, client_id: QuotaName) -> QuotaEntity {
+        QuotaEntity { user, client_id }
+    }
 }
 
 /// One part of a [`QuotaEntity`].

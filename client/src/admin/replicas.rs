@@ -33,6 +33,7 @@ pub struct Reassignment {
 
 /// Whether a reassignment may change how many replicas a partition has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ReplicaCount {
     /// A target with more or fewer is refused. Kafka can do this from version 4.1.
     Kept,
@@ -42,6 +43,7 @@ pub enum ReplicaCount {
 
 /// Which replica an election makes the leader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Election {
     /// The first, once it is in sync.
     Preferred,

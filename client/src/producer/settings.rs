@@ -14,6 +14,7 @@ use crate::{Client, Error, ErrorKind};
 
 /// Who must have a record before it counts as sent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Acks {
     /// Every in-sync replica.
     #[default]

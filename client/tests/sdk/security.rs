@@ -40,14 +40,9 @@ async fn a_user_gets_a_password_rights_and_a_quota(kind: Kind) {
     assert_eq!(admin.list_users().await.unwrap()["a,da="], [Scram::Sha256, Scram::Sha512]);
     assert_eq!(client.admin().list_users().await.unwrap_err().kind(), ErrorKind::Denied);
 
-    let acls = [Operation::Write, Operation::Create].map(|operation| Acl {
-        resource: ResourceType::Topic,
-        pattern: PatternType::Prefixed,
-        name: "ada-".into(),
-        principal: "User:a,da=".into(),
-        host: "*".into(),
-        operation,
-        permission: Permission::Allow,
+    let acls = [Operation::Write, Operation::Create].map(|operation| {
+        Acl::new(Permission::Allow, "User:a,da=", operation, ResourceType::Topic, "ada-")
+            .pattern(PatternType::Prefixed)
     });
     admin.add_acls(&acls).await.unwrap();
     let listed = async || admin.list_acls(AclFilter::new().applying_to("ada-1")).await.unwrap();
@@ -63,7 +58,7 @@ async fn a_user_gets_a_password_rights_and_a_quota(kind: Kind) {
     );
     assert_eq!(admin.remove_acls((&acls[0]).into()).await.unwrap(), acls[..1]);
 
-    let entity = QuotaEntity { user: QuotaName::Named("a,da=".into()), client_id: QuotaName::Each };
+    let entity = QuotaEntity::new(QuotaName::Named("a,da=".into()), QuotaName::Each);
     admin.set_quota(&entity, Quota::Fetch, Some(5_000)).await.unwrap();
     let rates =
         eventually("the quota", async || admin.list_quotas().await.unwrap().remove(&entity)).await;
