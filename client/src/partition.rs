@@ -22,6 +22,15 @@ impl TopicPartition {
         TopicPartition { topic: topic.into(), partition }
     }
 
+    /// These partitions of one topic, which share its name.
+    pub(crate) fn each<'a>(
+        topic: &str,
+        numbers: &'a [i32],
+    ) -> impl Iterator<Item = TopicPartition> + use<'a> {
+        let topic = Arc::<str>::from(topic);
+        numbers.iter().map(move |&number| TopicPartition::new(topic.clone(), number))
+    }
+
     /// The topic's name.
     pub fn topic(&self) -> &str {
         &self.topic

@@ -8,8 +8,8 @@ use kafka_protocol::messages::offset_commit_request::{
 };
 use kafka_protocol::messages::{OffsetCommitRequest, OffsetFetchRequest};
 
-use super::{Admin, Offsets, check_group};
-use crate::cluster::{EndAt, Target, string, topic_name};
+use super::{Admin, Offsets, by_topic, check_group};
+use crate::cluster::{EndAt, Target, string};
 use crate::{Error, ErrorKind, Position, TopicPartition};
 
 /// How far a group has come in one partition.
@@ -106,15 +106,14 @@ impl Admin {
     ) -> Result<Offsets, Error> {
         let deadline = self.cluster.deadline();
         let offsets = self.resolve_within_log(positions.into_iter().collect(), deadline).await?;
-        let mut by_topic = BTreeMap::<&str, Vec<_>>::new();
-        for (partition, &offset) in &offsets {
+        let topics = by_topic(offsets.iter().map(|(partition, &offset)| {
             let commit = OffsetCommitRequestPartition::default()
                 .with_partition_index(partition.partition)
                 .with_committed_offset(offset);
-            by_topic.entry(partition.topic()).or_default().push(commit);
-        }
-        let topics = by_topic.into_iter().map(|(name, commits)| {
-            OffsetCommitRequestTopic::default().with_name(topic_name(name)).with_partitions(commits)
+            (partition, commit)
+        }));
+        let topics = topics.map(|(name, commits)| {
+            OffsetCommitRequestTopic::default().with_name(name).with_partitions(commits)
         });
         let request = OffsetCommitRequest::default()
             .with_group_id(string(group).into())

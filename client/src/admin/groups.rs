@@ -1,10 +1,7 @@
 //! Listing, describing and deleting consumer groups, of either protocol.
 
-use std::collections::BTreeMap;
-
 use bytes::{Buf, Bytes};
 use corelog_wire::{NodeId, frame};
-use futures_util::future::try_join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{
     ConsumerGroupDescribeRequest, ConsumerProtocolAssignment, DeleteGroupsRequest,
@@ -66,17 +63,8 @@ pub struct MemberInfo {
 impl Admin {
     /// The groups of every broker, in the order of their names.
     pub async fn list_groups(&self) -> Result<Vec<GroupListing>, Error> {
-        let deadline = self.cluster.deadline();
-        // One attempt covers all brokers: the groups of one that fails move to the others.
-        let attempt = || async {
-            let brokers = self.describe_cluster().await?.brokers;
-            let lists = brokers.iter().map(|broker| self.groups_of(NodeId(broker.id), deadline));
-            try_join_all(lists).await
-        };
-        let lists = self.cluster.retry(deadline, attempt).await?;
-        let by_name: BTreeMap<_, _> =
-            lists.into_iter().flatten().map(|group| (group.name.clone(), group)).collect();
-        Ok(by_name.into_values().collect())
+        let list = |node: NodeId, deadline: Instant| self.groups_of(node, deadline);
+        self.list_everywhere(list, |group: &GroupListing| group.name.as_str()).await
     }
 
     /// A group's state and members. [`group_lag`](Self::group_lag) has its offsets.
@@ -131,7 +119,7 @@ impl Admin {
                 client_id: member.client_id.to_string(),
                 host: host(&member.client_host),
                 partitions: (member.assignment.topic_partitions.iter())
-                    .flat_map(|topic| partitions(&topic.topic_name, &topic.partitions))
+                    .flat_map(|it| TopicPartition::each(&it.topic_name, &it.partitions))
                     .collect(),
             });
             Ok(GroupInfo {
@@ -187,12 +175,7 @@ fn assigned(mut assignment: Bytes) -> Option<Vec<TopicPartition>> {
     assignment.try_get_i16().ok()?;
     let assignment: ConsumerProtocolAssignment = frame::decode_body(assignment, 0).ok()?;
     let topics = assignment.assigned_partitions.iter();
-    Some(topics.flat_map(|topic| partitions(&topic.topic, &topic.partitions)).collect())
-}
-
-fn partitions(topic: &str, numbers: &[i32]) -> impl Iterator<Item = TopicPartition> {
-    let topic = std::sync::Arc::<str>::from(topic);
-    numbers.iter().map(move |&number| TopicPartition::new(topic.clone(), number))
+    Some(topics.flat_map(|it| TopicPartition::each(&it.topic, &it.partitions)).collect())
 }
 
 /// Brokers write an address as Java does, after a slash.

@@ -40,7 +40,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use futures_util::future::join_all;
+use corelog_wire::NodeId;
+use futures_util::future::{join_all, try_join_all};
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::Request;
@@ -99,6 +100,26 @@ impl Admin {
         read: impl Fn(R::Response) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.cluster.ask(target, versions, deadline, |_| request.clone(), read).await
+    }
+
+    /// What `list` finds on all running brokers, once for each name and in the order of the names.
+    async fn list_everywhere<T, F: Future<Output = Result<Vec<T>, Error>>>(
+        &self,
+        list: impl Fn(NodeId, Instant) -> F,
+        name: fn(&T) -> &str,
+    ) -> Result<Vec<T>, Error> {
+        let deadline = self.cluster.deadline();
+        // One attempt covers all brokers: what one that fails has coordinated moves to the others.
+        let attempt = || async {
+            let brokers = self.describe_cluster().await?.brokers;
+            let lists = Vec::from_iter(brokers.iter().map(|it| list(NodeId(it.id), deadline)));
+            try_join_all(lists).await
+        };
+        let lists = self.cluster.retry(deadline, attempt).await?;
+        let mut all: Vec<T> = lists.into_iter().flatten().collect();
+        all.sort_by(|a, b| name(a).cmp(name(b)));
+        all.dedup_by(|a, b| name(a) == name(b));
+        Ok(all)
     }
 
     /// Waits until each broker's answer `shows` a change, since brokers learn of it one by one. The

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use corelog_wire::NodeId;
-use futures_util::future::try_join_all;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::describe_producers_request::TopicRequest;
 use kafka_protocol::messages::describe_producers_response::ProducerState;
@@ -56,17 +55,8 @@ pub struct TransactionInfo {
 impl Admin {
     /// The transactional ids of every broker, in order.
     pub async fn list_transactions(&self) -> Result<Vec<TransactionListing>, Error> {
-        let deadline = self.cluster.deadline();
-        // One attempt covers all brokers: the ids of one that fails move to the others.
-        let attempt = || async {
-            let brokers = self.describe_cluster().await?.brokers;
-            let lists = brokers.iter().map(|it| self.transactions_of(NodeId(it.id), deadline));
-            try_join_all(lists).await
-        };
-        let lists = self.cluster.retry(deadline, attempt).await?;
-        let by_id: BTreeMap<_, _> =
-            lists.into_iter().flatten().map(|listing| (listing.id.clone(), listing)).collect();
-        Ok(by_id.into_values().collect())
+        let list = |node: NodeId, deadline: Instant| self.transactions_of(node, deadline);
+        self.list_everywhere(list, |listing: &TransactionListing| listing.id.as_str()).await
     }
 
     /// What the coordinator knows of a transactional id.
@@ -81,8 +71,7 @@ impl Admin {
             Error::check(told.error_code, message, format_args!("transactional id {id:?}"))?;
             let mut partitions = Vec::new();
             for topic in &told.topics {
-                let name = topic.topic.as_str();
-                partitions.extend(topic.partitions.iter().map(|&it| TopicPartition::new(name, it)));
+                partitions.extend(TopicPartition::each(&topic.topic, &topic.partitions));
             }
             partitions.sort();
             let start_time = told.transaction_start_time_ms;

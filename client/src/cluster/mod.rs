@@ -35,6 +35,7 @@ pub use offsets::EndAt;
 #[cfg_attr(not(feature = "internals"), allow(unused_imports))]
 pub use offsets::Found;
 pub(crate) use offsets::{Answers, Share, leader_answer};
+pub(crate) use topic::no_partition;
 pub use topic::{Leader, Topic, string, topic_name};
 
 use crate::{Error, ErrorKind, Sasl};

@@ -13,7 +13,7 @@ use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListO
 use kafka_protocol::messages::{BrokerId, ListOffsetsRequest};
 use tokio::time::Instant;
 
-use super::{Cluster, Connection, IfMissing, Leader, Target, topic_name};
+use super::{Cluster, Connection, IfMissing, Leader, Target, no_partition, topic_name};
 use crate::{Error, ErrorKind, Position, TopicPartition};
 
 const EARLIEST: i64 = -2;
@@ -130,13 +130,7 @@ impl Cluster {
             match leaders.get(partition.partition as usize) {
                 Some(&Leader { node: Some(node), epoch }) => Ok((node, epoch)),
                 Some(_) => Err(Error::refusal(ResponseError::LeaderNotAvailable, None, partition)),
-                None => {
-                    let TopicPartition { topic, partition } = partition;
-                    let count = leaders.len();
-                    let text =
-                        format!("topic {topic:?} has no partition {partition}: it has {count}");
-                    Err(Error::new(ErrorKind::NotFound, text))
-                }
+                None => Err(no_partition(&partition.topic, partition.partition, leaders.len())),
             }
         };
 

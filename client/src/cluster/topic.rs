@@ -71,6 +71,11 @@ impl Topic {
     }
 }
 
+pub(crate) fn no_partition(topic: &str, partition: i32, partitions: usize) -> Error {
+    let text = format!("topic {topic:?} has no partition {partition}: it has {partitions}");
+    Error::new(ErrorKind::NotFound, text)
+}
+
 pub fn string(text: &str) -> StrBytes {
     StrBytes::from_string(text.to_owned())
 }

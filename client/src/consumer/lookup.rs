@@ -17,7 +17,7 @@ use super::limits::{MAX_LOOKUPS, OVERDUE_FETCH};
 use super::progress::{NO_EPOCH, Next, Place, Stamp};
 use super::state::{Shared, State};
 use super::{commits, fetcher};
-use crate::cluster::{IfMissing, Topic};
+use crate::cluster::{IfMissing, Topic, no_partition};
 use crate::{Error, ErrorKind, Position, TopicPartition};
 
 /// Returns only if one of its tasks has ended that should not.
@@ -211,11 +211,8 @@ fn set_leader(
 ) -> Result<(), Error> {
     let progress = state.partitions.get_mut(partition).expect("it is current");
     let name = &topic.name;
-    let &leader = topic.leaders.get(partition.partition as usize).ok_or_else(|| {
-        let (index, count) = (partition.partition, topic.leaders.len());
-        let text = format!("topic {name:?} has no partition {index}: it has {count}");
-        Error::new(ErrorKind::NotFound, text)
-    })?;
+    let missing = || no_partition(name, partition.partition, topic.leaders.len());
+    let &leader = topic.leaders.get(partition.partition as usize).ok_or_else(missing)?;
     let known_id = std::mem::replace(&mut progress.topic_id, topic.id);
     if known_id != topic.id && !known_id.is_nil() && !topic.id.is_nil() {
         progress.leader.epoch = NO_EPOCH;

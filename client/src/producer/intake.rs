@@ -20,7 +20,7 @@ use super::lines::{Courtesy, Line, Lookups};
 use super::partitioning::{Choice, Partitioning, Placement};
 use super::record::Record;
 use super::settings::Settings;
-use crate::cluster::{Backoff, Cluster, IfMissing};
+use crate::cluster::{Backoff, Cluster, IfMissing, no_partition};
 use crate::{Encode, Error, ErrorKind};
 
 thread_local! {
@@ -349,9 +349,4 @@ fn grace(if_missing: IfMissing) -> std::time::Duration {
         IfMissing::Report => NEW_TOPIC_GRACE,
         IfMissing::Create => EXPECTED_TOPIC_GRACE,
     }
-}
-
-pub(super) fn no_partition(topic: &str, partition: i32, partitions: usize) -> Error {
-    let text = format!("topic {topic:?} has no partition {partition}: it has {partitions}");
-    Error::new(ErrorKind::NotFound, text)
 }

@@ -17,10 +17,10 @@ use uuid::Uuid;
 
 use super::member::{Member, Partitions, View};
 use super::{Protocol, embedded};
-use crate::Error;
 use crate::cluster::{string, topic_name};
 use crate::consumer::Assignor;
 use crate::consumer::limits::MIN_INTERVAL;
+use crate::{Error, TopicPartition};
 
 const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
@@ -91,8 +91,9 @@ impl Incremental {
     fn reconcile(&mut self, member: &Member, view: &View) -> bool {
         let target: BTreeMap<Uuid, &[i32]> =
             self.target.topic_partitions.iter().map(|it| (it.topic_id, &*it.partitions)).collect();
-        let of =
-            |name: &str, id| embedded::named(name, target.get(id).copied().unwrap_or_default());
+        let of = |name: &str, id| {
+            TopicPartition::each(name, target.get(id).copied().unwrap_or_default())
+        };
         let kept: Partitions = self.ids.iter().flat_map(|(name, id)| of(name, id)).collect();
         let revoked: Vec<_> = view.owned.difference(&kept).cloned().collect();
         if !revoked.is_empty() {

@@ -59,7 +59,8 @@ pub fn read_subscription(member: &JoinGroupResponseMember) -> Subscription {
         ConsumerProtocolSubscription::default()
     });
     let in_user_data = told.user_data.as_deref().and_then(|bytes| bytes.try_into().ok());
-    let owned = told.owned_partitions.iter().flat_map(|it| named(&it.topic, &it.partitions));
+    let owned =
+        told.owned_partitions.iter().flat_map(|it| TopicPartition::each(&it.topic, &it.partitions));
     Subscription {
         member_id: member.member_id.to_string(),
         instance_id: member.group_instance_id.as_ref().map(ToString::to_string),
@@ -87,19 +88,15 @@ pub fn read_assignment(bytes: Bytes) -> Result<Partitions, Error> {
         return Ok(Partitions::new());
     }
     let told: ConsumerProtocolAssignment = read(bytes, "the assignment from the group's leader")?;
-    Ok(told.assigned_partitions.iter().flat_map(|it| named(&it.topic, &it.partitions)).collect())
+    Ok(told
+        .assigned_partitions
+        .iter()
+        .flat_map(|it| TopicPartition::each(&it.topic, &it.partitions))
+        .collect())
 }
 
 pub fn listed(partitions: &Partitions) -> impl Iterator<Item = (&Arc<str>, Vec<i32>)> {
     by_topic(partitions.iter().map(|it| (&it.topic, it.partition))).into_iter()
-}
-
-pub fn named<'a>(
-    topic: &str,
-    indexes: &'a [i32],
-) -> impl Iterator<Item = TopicPartition> + use<'a> {
-    let topic = Arc::<str>::from(topic);
-    indexes.iter().map(move |&index| TopicPartition::new(topic.clone(), index))
 }
 
 fn write(message: &impl Encodable) -> Result<Bytes, Error> {

@@ -26,9 +26,9 @@ use self::leaders::Link;
 use self::upkeep::Refresh;
 use super::accumulator::Accumulator;
 use super::delivery::closed;
-use super::intake::{Intake, no_partition};
+use super::intake::Intake;
 use super::limits::{METADATA_INTERVAL, SWEEP_INTERVAL};
-use crate::cluster::{Connection, Topic};
+use crate::cluster::{Connection, Topic, no_partition};
 use crate::{Error, ErrorKind, TopicPartition};
 
 /// The end of an errand.
