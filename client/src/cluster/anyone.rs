@@ -113,9 +113,7 @@ impl Cluster {
                 }
                 Err(error) => {
                     failure = Some(match failure {
-                        Some(earlier) => {
-                            Error::new(error.kind(), format_args!("{earlier}; {error}"))
-                        }
+                        Some(earlier) => both(&earlier, &error),
                         None => error,
                     });
                 }
@@ -123,5 +121,27 @@ impl Cluster {
         }
         Err(failure
             .unwrap_or_else(|| Error::new(ErrorKind::Connection, "there is no other broker")))
+    }
+}
+
+/// The failures of two addresses. A refused login is not taken for an outage because another broker
+/// is down.
+fn both(earlier: &Error, later: &Error) -> Error {
+    let decisive = if earlier.kind() == ErrorKind::Authentication { earlier } else { later };
+    Error::new(decisive.kind(), format_args!("{earlier}; {later}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_refused_login_is_not_hidden_by_a_broker_that_is_down() {
+        let refused = Error::new(ErrorKind::Authentication, "a refuses");
+        let down = Error::new(ErrorKind::Connection, "b is down");
+        for error in [both(&refused, &down), both(&down, &refused)] {
+            assert_eq!(error.kind(), ErrorKind::Authentication, "{error}");
+        }
+        assert!(both(&down, &down).is_retriable());
     }
 }

@@ -82,6 +82,8 @@ fn apply(mut builder: ClientBuilder, mut settings: Stores) -> Result<ClientBuild
     if protocol.starts_with("SASL") {
         builder = builder.sasl(sasl(&settings)?);
     }
+    // In a file, a location that is left empty names no store.
+    settings.0.retain(|name, value| !(name.ends_with(".location") && value.is_empty()));
     Ok(if protocol.ends_with("SSL") { builder.tls(Tls(settings)) } else { builder })
 }
 

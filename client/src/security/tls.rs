@@ -80,6 +80,14 @@ impl Tls {
     }
 
     pub(crate) fn config(&self) -> Result<Arc<ClientConfig>, String> {
+        // `Stores` would take it for no store, and trust every authority of this machine.
+        for (setting, what) in
+            [("ssl.truststore.location", "authorities"), ("ssl.keystore.location", "identity")]
+        {
+            if self.0.0.get(setting).is_some_and(String::is_empty) {
+                return Err(format!("the path of the TLS {what} is empty"));
+            }
+        }
         client_config(&self.0, rustls::DEFAULT_VERSIONS).map(Arc::new)
     }
 
@@ -185,5 +193,17 @@ impl ServerCertVerifier for AnyName {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.0.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Tls;
+
+    #[test]
+    fn an_empty_path_does_not_fall_back_on_the_machines_authorities_or_on_no_identity() {
+        for tls in [Tls::new().trust_pem(""), Tls::new().identity_pkcs12("", "secret")] {
+            assert!(tls.config().is_err_and(|problem| problem.ends_with("is empty")), "{tls:?}");
+        }
     }
 }
