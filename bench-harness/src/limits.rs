@@ -23,6 +23,12 @@ pub const MAX_PAYLOAD_BYTES: u64 = 32 << 20;
 /// What all producers together may have in flight to one broker, since it is all in memory.
 pub const MAX_IN_FLIGHT_BYTES: u64 = 4 << 30;
 
+/// Requests on one connection. More would only wait in a broker's socket.
+pub const MAX_IN_FLIGHT: u64 = 1_000;
+
+/// For a total and a backlog: beyond any disk, and far from where counts of bytes overflow.
+pub const MAX_TOTAL_BYTES: u64 = 1 << 50;
+
 /// A broker recognises a retry only among a producer's last five batches.
 pub const MAX_IDEMPOTENT_IN_FLIGHT: u64 = 5;
 
@@ -31,6 +37,12 @@ pub const MAX_RECORDS_PER_SECOND: f64 = 1e9;
 
 /// For any time in a workload. A week's samples take about 100 MB.
 pub const MAX_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// For a window and a rest: one step of the CPU times in `/proc`.
+pub const MIN_MEASURED_TIME: Duration = Duration::from_millis(10);
+
+/// Twice [`FETCH_WAIT`], for which a healthy broker may hold a fetch.
+pub const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Kafka's controller writes at most 10,000 records for one request, and a partition takes one.
 pub const PARTITIONS_PER_CREATION: usize = 5_000;

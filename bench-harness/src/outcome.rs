@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-/// Raised when a field is removed or changes its meaning. Adding a field does not raise it.
+/// Raised when a field is removed or changes its meaning. Adding a field does not raise it, so a
+/// new field is an `Option` or has a serde default: earlier results must still load.
 pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -193,4 +194,29 @@ pub struct Recovery {
     /// When the last partition accepted a write.
     pub writable_unix_ms: i64,
     pub check: Check,
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::Outcome;
+
+    /// Whether `new` has all that `old` has.
+    fn keeps(old: &Value, new: &Value) -> bool {
+        match (old, new) {
+            (Value::Object(old), _) => old.iter().all(|(name, old)| keeps(old, &new[name])),
+            (Value::Array(old), _) => old.iter().enumerate().all(|(at, old)| keeps(old, &new[at])),
+            _ => old == new,
+        }
+    }
+
+    /// The file is never to be changed.
+    #[test]
+    fn a_result_of_the_first_release_loads_and_keeps_every_name() {
+        let text = include_str!("../tests/first-result.json");
+        let outcome: Outcome = serde_json::from_str(text).unwrap();
+        let written = serde_json::to_value(outcome).unwrap();
+        assert!(keeps(&serde_json::from_str(text).unwrap(), &written), "{written}");
+    }
 }

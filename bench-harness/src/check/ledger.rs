@@ -349,6 +349,12 @@ mod tests {
         Ok(check)
     }
 
+    /// fastrand does not promise its numbers across versions.
+    #[test]
+    fn digests_stay_those_of_ledgers_that_are_already_saved() {
+        assert_eq!(digest(5, 0xdead_beef), 0xccb0_5a58_6995_eeb2);
+    }
+
     #[test]
     fn only_the_log_that_was_acknowledged_passes_however_reads_and_answers_interleave() {
         let honest = [(0, 1), (4, 2), (6, 3), (2, 11)];

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Ledger;
 use crate::failure::Failure;
 use crate::limits::{MAX_PARTITIONS, SAVED_LEDGER_ENTRIES};
-use crate::outcome::FORMAT;
+
+/// Raised when a field or the digest changes its meaning. It is apart from that of results.
+const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct SavedLedger {

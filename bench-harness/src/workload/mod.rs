@@ -120,12 +120,11 @@ impl Workload {
 
     fn read(keys: &mut Keys) -> Result<Workload, Failure> {
         const BOOLEANS: [(&str, bool); 2] = [("true", true), ("false", false)];
-        const SHORTEST: Duration = Duration::from_millis(10);
         let acks = keys.choice("acks", &[("all", -1), ("-1", -1), ("1", 1)])?;
         keys.default_to("idempotent", &(acks == -1).to_string());
         let record_bytes = keys.size("record_size", MIN_RECORD_BYTES..=MAX_PAYLOAD_BYTES)?;
         let records = |key| -> Result<Option<u64>, Failure> {
-            let bytes = keys.has(key).then(|| keys.size(key, 1..=1 << 50)).transpose()?;
+            let bytes = keys.has(key).then(|| keys.size(key, 1..=MAX_TOTAL_BYTES)).transpose()?;
             Ok(bytes.map(|bytes| bytes.div_ceil(record_bytes)))
         };
         let (total, backlog_records) = (records("total")?, records("backlog")?);
@@ -142,7 +141,7 @@ impl Workload {
                 .ok_or_else(|| keys.wrong("total", "takes more than a week at this rate"))?,
             (None, _) => {
                 keys.default_to("duration", "30s");
-                Length::Time(keys.time("duration", SHORTEST)?)
+                Length::Time(keys.time("duration", MIN_MEASURED_TIME)?)
             }
         };
         Ok(Workload {
@@ -156,7 +155,7 @@ impl Workload {
             producers: keys.count("producers", 1..=MAX_CLIENTS)?,
             acks,
             idempotent: keys.choice("idempotent", &BOOLEANS)?,
-            in_flight: keys.count("in_flight", 1..=1000)?,
+            in_flight: keys.count("in_flight", 1..=MAX_IN_FLIGHT)?,
             batch_bytes: keys.size("batch_size", 1..=MAX_PAYLOAD_BYTES)? as usize,
             request_bytes: keys.size("request_size", 1..=MAX_PAYLOAD_BYTES)? as usize,
             linger: keys.time("linger", Duration::ZERO)?,
@@ -165,9 +164,9 @@ impl Workload {
             warm_up: keys.time("warm_up", Duration::ZERO)?,
             length,
             backlog_records,
-            idle: keys.has("idle").then(|| keys.time("idle", SHORTEST)).transpose()?,
-            request_timeout: keys.time("request_timeout", Duration::from_secs(1))?,
-            timeout: keys.time("timeout", Duration::from_secs(1))?,
+            idle: keys.has("idle").then(|| keys.time("idle", MIN_MEASURED_TIME)).transpose()?,
+            request_timeout: keys.time("request_timeout", MIN_TIMEOUT)?,
+            timeout: keys.time("timeout", MIN_TIMEOUT)?,
             as_run: keys.texts(),
         })
     }
