@@ -75,7 +75,7 @@ impl ClientBuilder {
     }
 
     /// How long a broker may take to answer before its connection is given up. It also bounds each
-    /// admin call and each commit, retries included. The default is 30 s.
+    /// step of an admin call and each commit, retries included. The default is 30 s.
     pub fn request_timeout(mut self, timeout: Duration) -> ClientBuilder {
         self.options.request_timeout = timeout.min(MAX_TIMEOUT);
         self

@@ -68,7 +68,7 @@ use crate::{Client, Error, ErrorKind, TopicPartition};
 
 /// Administers one cluster. It is cheap to clone.
 ///
-/// Each call retries what is worth retrying for up to the client's
+/// Each step of a call retries what is worth retrying for up to the client's
 /// [`request_timeout`](crate::ClientBuilder::request_timeout). If a connection breaks after a
 /// change was made, the retry finds the topic already there, or already gone, and says so.
 #[derive(Clone)]
