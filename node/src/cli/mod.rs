@@ -7,6 +7,7 @@ mod doctor;
 mod failure;
 mod group;
 mod log;
+mod manual;
 mod produce;
 mod quota;
 mod remote;
@@ -19,7 +20,7 @@ mod user;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 
 use failure::{Failure, exit_code};
@@ -110,7 +111,11 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    match Cli::parse().command {
+    let matches = Cli::command().subcommand(manual::command()).get_matches();
+    if let Some(arguments) = matches.subcommand_matches(manual::NAME) {
+        return exit_code(manual::run(Cli::command(), arguments));
+    }
+    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Serve(arguments) => serve::run(*arguments),
         Command::Topic { remote, command } => exit_code(remote.run(command.run(&remote))),
         Command::Produce { remote, command } => exit_code(remote.run(command.run(&remote))),

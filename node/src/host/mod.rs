@@ -8,6 +8,7 @@ pub mod identity;
 mod listener;
 mod memory;
 mod resources;
+pub mod service;
 mod signals;
 
 pub use block_file::{BLOCK_BYTES, BlockFile};
