@@ -7,6 +7,7 @@ use bytes::{Buf, BufMut};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+/// The [`FormatVersion`](crate::FormatVersion) in which the layouts of these values last changed.
 const FORMAT_VERSION: u32 = 1;
 const HEADER_BYTES: usize = 24;
 

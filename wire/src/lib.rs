@@ -6,6 +6,7 @@ pub mod acl;
 pub mod batch;
 pub mod compression;
 pub mod envelope;
+mod formats;
 pub mod frame;
 mod ids;
 pub mod limits;
@@ -13,6 +14,7 @@ pub mod peer;
 pub mod sasl;
 mod varint;
 
+pub use formats::{FormatRange, FormatVersion, UnsupportedFormat};
 pub use ids::{
     DirectoryId, LeaderEpoch, NodeEpoch, NodeId, Offset, PartitionEpoch, PartitionId, ProducerId,
     TopicId,

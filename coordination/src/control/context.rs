@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use corelog_wire::DirectoryId;
 use corelog_wire::peer::ControlMessage;
+use corelog_wire::{DirectoryId, FormatRange};
 
 use super::{Config, Output};
-use crate::metadata::{Image, Record};
+use crate::metadata::Image;
 use crate::quorum::Consensus;
 
 pub struct Context<'a> {
     pub now: Duration,
     pub config: &'a Config,
+    pub formats: FormatRange,
     pub image: &'a Image,
     pub quorum: &'a mut Consensus,
     pub mail: &'a mut Mail,
@@ -46,9 +47,4 @@ impl Context<'_> {
             self.emit(Output::Send { to, address, message });
         }
     }
-}
-
-/// The data of an entry or a snapshot.
-pub fn encode(records: &[Record]) -> Vec<u8> {
-    postcard::to_stdvec(records).expect("records have known lengths")
 }

@@ -35,23 +35,26 @@ mod tests;
 use std::time::Duration;
 
 use corelog_wire::peer::{ControlMessage, Identity, InSyncChange, Member};
-use corelog_wire::{LeaderEpoch, PartitionId};
+use corelog_wire::{FormatRange, LeaderEpoch, PartitionId};
 use kafka_protocol::ResponseError::NotController;
 
-use crate::metadata::{Command, Controller, Image, Record, Refusal, Removal};
+use crate::metadata::{
+    Command, Controller, Image, Refusal, Removal, decode_records, encode_records,
+};
 pub use crate::quorum::{
     Ballot, LogEntry, MemberStatus, QuorumStatus, Snapshot, Stored, VoterChange, Write,
 };
 use crate::quorum::{Event, Quorum};
 use agent::Agent;
 pub use config::{Config, Timings};
-use context::{Context, Mail, encode};
+use context::{Context, Mail};
 pub use interface::{Answer, Health, Output, Ticket};
 use jobs::Task;
 use office::Office;
 
 pub struct Control {
     config: Config,
+    formats: FormatRange,
     quorum: Quorum,
     /// Every committed record that this node knows of.
     metadata: Controller,
@@ -64,10 +67,20 @@ pub struct Control {
 
 impl Control {
     pub fn open(config: Config, stored: Stored, now: Duration) -> Control {
+        Control::open_supporting(FormatRange::SUPPORTED, config, stored, now)
+    }
+
+    fn open_supporting(
+        formats: FormatRange,
+        config: Config,
+        stored: Stored,
+        now: Duration,
+    ) -> Control {
         assert!(config.timings.lease < config.timings.session, "a lease outlasts its session");
         let mut control = Control {
             quorum: Quorum::open(config.seat(), stored, now),
             config,
+            formats,
             metadata: Controller::default(),
             agent: Agent::default(),
             office: None,
@@ -232,7 +245,7 @@ impl Control {
             return;
         };
         let (config, image, mail) = (&self.config, self.metadata.image(), &mut self.mail);
-        let context = &mut Context { now, config, image, quorum, mail };
+        let context = &mut Context { now, config, formats: self.formats, image, quorum, mail };
         match (message, &mut self.office) {
             (ControlMessage::Heartbeat(heartbeat), Some(office)) => {
                 office.on_heartbeat(context, from, heartbeat);
@@ -261,9 +274,9 @@ impl Control {
         };
         let (config, image, mail) = (&self.config, self.metadata.image(), &mut self.mail);
         if quorum.wants_snapshot() {
-            quorum.trim(encode(&image.snapshot()).into());
+            quorum.trim(encode_records(image, &image.snapshot()).into());
         }
-        let context = &mut Context { now, config, image, quorum, mail };
+        let context = &mut Context { now, config, formats: self.formats, image, quorum, mail };
         // First, so that an image comes before the answers that rest on it.
         self.agent.work(context);
         let term = context.quorum.is_in_office().then(|| context.quorum.term());
@@ -299,15 +312,11 @@ impl Control {
     }
 
     fn replay(&mut self, data: &[u8]) -> bool {
-        match postcard::from_bytes::<Vec<Record>>(data) {
-            Ok(records) => records.into_iter().for_each(|record| self.metadata.apply(record)),
+        match decode_records(self.formats, data) {
             // The charter's snapshot.
-            Err(_) if data.is_empty() => return false,
-            Err(_) => self.mail.refuse(
-                "The cluster's metadata holds a record that this node cannot read. Run the same \
-                 version of corelog as the other nodes."
-                    .into(),
-            ),
+            Ok(records) if records.is_empty() => return false,
+            Ok(records) => records.into_iter().for_each(|record| self.metadata.apply(record)),
+            Err(error) => self.mail.refuse(error.to_string()),
         }
         self.agent.has_news = true;
         true

@@ -14,7 +14,7 @@ use kafka_protocol::ResponseError::{
     NotController, PolicyViolation, RequestTimedOut, ThrottlingQuotaExceeded,
 };
 
-use super::context::{Context, encode};
+use super::context::Context;
 use super::jobs::{Asker, Job, Outcome, Task};
 use super::sessions::Sessions;
 use super::{Answer, Output, Ticket};
@@ -22,7 +22,7 @@ use crate::guard::Guard;
 use crate::limits::{MAX_DECISION_BYTES, MAX_OPEN_COMMANDS, MAX_UNCONFIRMED_LEASES};
 use crate::metadata::{
     ClusterId, Command, Decision, FenceNodes, GrowInternalTopics, Record, Refusal, ReturnLeaders,
-    SetDefaults, UnfenceNode,
+    SetDefaults, UnfenceNode, encode_records,
 };
 
 pub struct Office {
@@ -178,6 +178,7 @@ impl Office {
         if context.image.cluster_id().is_empty() {
             let cluster = ClusterId(context.quorum.charter().cluster.clone());
             records.insert(0, Record::ClusterFounded(cluster));
+            records.insert(1, Record::FormatChanged(context.formats.newest));
         }
         self.commit(context, &records, Outcome::Nothing);
     }
@@ -219,7 +220,7 @@ impl Office {
             },
             Task::Command(decide) => {
                 let Decision { records, answer } = decide(context.image);
-                match encode(&records) {
+                match encode_records(context.image, &records) {
                     _ if records.is_empty() => (None, Ok(answer)),
                     data if data.len() > MAX_DECISION_BYTES => {
                         let message = "This changes too much at once. Ask for it in parts.";
@@ -233,7 +234,8 @@ impl Office {
     }
 
     fn commit(&mut self, context: &mut Context, records: &[Record], outcome: Outcome) {
-        let index = (!records.is_empty()).then(|| context.quorum.propose(encode(records)));
+        let data = (!records.is_empty()).then(|| encode_records(context.image, records));
+        let index = data.map(|data| context.quorum.propose(data));
         self.wait(context, index, outcome);
     }
 

@@ -109,6 +109,7 @@ impl Reports {
             rack: config.rack.clone(),
             session: config.timings.session,
             lost: config.lost.clone(),
+            formats: context.formats,
         }))
     }
 

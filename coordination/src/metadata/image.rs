@@ -7,7 +7,9 @@
 use std::ops::Bound;
 use std::sync::Arc;
 
-use corelog_wire::{NodeEpoch, NodeId, PartitionEpoch, PartitionId, ProducerId, TopicId};
+use corelog_wire::{
+    FormatVersion, NodeEpoch, NodeId, PartitionEpoch, PartitionId, ProducerId, TopicId,
+};
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use kafka_protocol::ResponseError::{BrokerIdNotRegistered, UnknownTopicOrPartition};
@@ -23,6 +25,7 @@ use crate::guard::Guard;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Image {
     cluster_id: ClusterId,
+    format: FormatVersion,
     defaults: ClusterDefaults,
     nodes: OrdMap<NodeId, Node>,
     /// One for each node.
@@ -65,6 +68,11 @@ pub enum TopicChange<'a> {
 impl Image {
     pub fn cluster_id(&self) -> &str {
         &self.cluster_id.0
+    }
+
+    /// The format version in force.
+    pub fn format(&self) -> FormatVersion {
+        self.format
     }
 
     pub fn defaults(&self) -> ClusterDefaults {
@@ -207,6 +215,7 @@ impl Image {
     pub fn snapshot(&self) -> Vec<Record> {
         let mut records = vec![
             Record::ClusterFounded(self.cluster_id.clone()),
+            Record::FormatChanged(self.format),
             Record::DefaultsChanged(self.defaults),
             Record::NodeEpochReached(self.last_node_epoch),
             Record::ProducerIdsAllocated { end: self.next_producer_id },
@@ -241,6 +250,7 @@ impl Image {
     pub(super) fn apply(&mut self, record: Record) {
         match record {
             Record::ClusterFounded(id) => self.cluster_id = id,
+            Record::FormatChanged(version) => self.change_format(version),
             Record::DefaultsChanged(defaults) => self.defaults = defaults,
             Record::Security(record) => self.security.apply(record),
             Record::NodeEpochReached(epoch) => self.last_node_epoch = epoch,
@@ -288,6 +298,14 @@ impl Image {
                 self.store(Arc::new(Topic { settings, ..Topic::clone(&self.by_id[&topic]) }));
             }
         }
+    }
+
+    fn change_format(&mut self, version: FormatVersion) {
+        assert!(version >= self.format, "the format version went back");
+        for node in self.nodes() {
+            assert!(node.formats.check(version).is_ok(), "node {} lacks format {version}", node.id);
+        }
+        self.format = version;
     }
 
     fn create_topic(&mut self, topic: Arc<Topic>) {

@@ -9,7 +9,7 @@ use corelog_wire::peer::Registration;
 use corelog_wire::{NodeEpoch, NodeId, PartitionId};
 use kafka_protocol::ResponseError::{
     DuplicateBrokerRegistration, InvalidRegistration, InvalidRequest, PolicyViolation,
-    StaleBrokerEpoch,
+    StaleBrokerEpoch, UnsupportedVersion,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,7 @@ impl Command for RegisterNode {
             rack: new.rack,
             state: NodeState::Fenced,
             draining: known.is_some_and(|node| node.draining),
+            formats: new.formats,
         }));
         let lost = BTreeSet::from_iter(new.lost);
         for (partition, state) in image.partitions_on(id) {
@@ -91,6 +92,10 @@ fn check_registration(image: &Image, new: &Registration) -> Result<(), Refusal> 
     if new.replaces != known.map(|node| node.epoch) {
         let message = format!("The registration of node {id} was made from outdated metadata.");
         return Err(Refusal::new(StaleBrokerEpoch, message));
+    }
+    // Only now: this one stops the node, and a stale registration may be from before its upgrade.
+    if let Err(unsupported) = new.formats.check(image.format()) {
+        return Err(Refusal::new(UnsupportedVersion, unsupported.to_string()));
     }
     if known.is_none() && image.nodes().count() >= MAX_NODES {
         let message = format!("A cluster may have at most {MAX_NODES} nodes. Remove one first.");

@@ -1,14 +1,15 @@
 //! The facts that the metadata log stores.
 //!
-//! These types are a disk format. Variants are stored by position, so new ones go at the end, and
-//! a change to an existing type needs a new format version.
+//! These types are a disk format. Variants are stored by position, so new ones go at the end. Any
+//! change needs a new format version: docs/formats.md has the rules.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use corelog_wire::{
-    DirectoryId, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch, PartitionId, ProducerId, TopicId,
+    DirectoryId, FormatRange, FormatVersion, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch,
+    PartitionId, ProducerId, TopicId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,9 @@ pub enum Record {
     /// Only in snapshots: the latest node epoch, whose node may have been removed.
     NodeEpochReached(NodeEpoch),
     Security(SecurityRecord),
+    /// What nodes write and send from here on. It never falls, and every registered node, running
+    /// or not, must support it.
+    FormatChanged(FormatVersion),
 }
 
 /// Data that a node is to remove.
@@ -140,6 +144,8 @@ pub struct Node {
     pub state: NodeState,
     /// It is being decommissioned, and gets no new replicas. This outlasts its restarts.
     pub draining: bool,
+    /// Those of the release that it last started with.
+    pub formats: FormatRange,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,12 @@
 //! Tells the operator's log what happens in the cluster, and what this node is waiting for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use corelog_coordination::control::{Control as Machine, Health, Timings};
 use corelog_coordination::metadata::{Image, NodeState};
-use corelog_wire::NodeId;
+use corelog_wire::{FormatRange, FormatVersion, NodeId};
 use tracing::{info, warn};
 
 use crate::limits::WAITING_NOTICE_INTERVALS;
@@ -14,13 +15,23 @@ pub struct Announcer {
     node: NodeId,
     controller: Option<NodeId>,
     image: Option<Arc<Image>>,
+    /// The one in force, and which nodes support what.
+    formats: (FormatVersion, BTreeMap<FormatRange, Vec<NodeId>>),
     next_notice: Option<Duration>,
     is_stuck: bool,
 }
 
 impl Announcer {
     pub fn new(node: NodeId) -> Announcer {
-        Announcer { node, controller: None, image: None, next_notice: None, is_stuck: false }
+        let formats = Default::default();
+        Announcer {
+            node,
+            controller: None,
+            image: None,
+            formats,
+            next_notice: None,
+            is_stuck: false,
+        }
     }
 
     pub fn controller(&mut self, controller: Option<NodeId>) {
@@ -56,6 +67,20 @@ impl Announcer {
         for node in earlier.nodes().filter(|node| image.node(node.id).is_none()) {
             info!("node {} was removed from the cluster", node.id);
         }
+    }
+
+    pub fn formats(&mut self, image: &Image) {
+        let mut now = (image.format(), BTreeMap::<_, Vec<_>>::new());
+        image.nodes().for_each(|node| now.1.entry(node.formats).or_default().push(node.id));
+        if now == self.formats {
+            return;
+        }
+        let ranges = now.1.iter().map(|(range, nodes)| {
+            let nodes = Vec::from_iter(nodes.iter().map(NodeId::to_string)).join(",");
+            format!("{range} on node {nodes}")
+        });
+        info!("format {} is in force; supported: {}", now.0, Vec::from_iter(ranges).join("; "));
+        self.formats = now;
     }
 
     pub fn waiting(&mut self, now: Duration, machine: &Machine) {

@@ -187,6 +187,7 @@ impl Driver {
             Output::Send { to, address, message } => self.links.send(to, address, &message),
             Output::Image(image) => {
                 let image = Arc::new(image);
+                self.announcer.formats(&image);
                 if !self.is_alone {
                     self.announcer.image(&image);
                 }

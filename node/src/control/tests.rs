@@ -5,10 +5,12 @@ use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use corelog_coordination::control::{LogEntry, Stored, Write};
 use corelog_coordination::metadata::{
     CreateMode, CreateTopics, Image, NewTopic, Removal, TopicDefaults, TopicRef,
 };
 use corelog_shard::replication::Report;
+use corelog_wire::peer::EntryId;
 use corelog_wire::{LeaderEpoch, NodeId, TopicId};
 use futures_lite::future::block_on;
 use kafka_protocol::ResponseError;
@@ -97,6 +99,28 @@ fn a_full_node_starts_again_and_again_and_deletes_without_more_room() {
     block_on(control.create_topics(create(new_topic_id(), "new", 9_000))).remove(0).unwrap();
     control.close();
     assert_eq!(lengths(), before);
+}
+
+#[test]
+fn a_log_that_a_later_release_has_raised_stops_the_start_and_is_no_damage() {
+    let disk = tempfile::tempdir().unwrap();
+    start_in(&disk).0.close();
+    let settings = Arc::new(Settings::from_pairs(&[("node.id", "0")]).unwrap());
+    let log = MetadataLog::open(disk.path(), &settings).unwrap();
+    let Stored { ballot, entries, .. } = log.stored();
+    let id = EntryId { index: entries.last().unwrap().id.index + 1, term: ballot.term };
+    let entries = vec![LogEntry { id, data: vec![2, 1, 127].into(), members: None }];
+    let mut writer = log::Writer::spawn(log, Default::default(), drop).unwrap();
+    writer.write(Duration::ZERO, 1, Write { charter: None, ballot, snapshot: None, entries });
+    writer.close();
+    assert!(matches!(read_image(disk.path()), Err(MetadataError::NewerFormat { version: 2, .. })));
+
+    let (events, notifier) = Events::new();
+    let log = MetadataLog::open(disk.path(), &settings).unwrap();
+    let starting = start(&settings, log, "PLAINTEXT://node:7", None, notifier).unwrap();
+    let failure = events.wait_for(Event::Registered).unwrap_err().to_string();
+    assert!(failure.starts_with("The cluster is in format 2,"), "{failure}");
+    starting.control.close();
 }
 
 #[test]

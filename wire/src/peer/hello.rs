@@ -3,7 +3,8 @@
 use super::Identity;
 use crate::NodeId;
 
-/// The versions of the peer protocol that this build speaks.
+/// The versions of the peer protocol that this build speaks. With only one, no link needs to keep
+/// the version that it agreed on.
 pub const OLDEST_VERSION: u16 = 1;
 pub const NEWEST_VERSION: u16 = 1;
 

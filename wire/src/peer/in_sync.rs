@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{DirectoryId, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch, PartitionId};
+use crate::{
+    DirectoryId, FormatRange, LeaderEpoch, NodeEpoch, NodeId, PartitionEpoch, PartitionId,
+};
 
 /// Who is at the other end of a link.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +31,7 @@ pub struct Registration {
     pub session: Duration,
     /// The partitions of which the node may have lost synced records.
     pub lost: Vec<PartitionId>,
+    pub formats: FormatRange,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,5 +1,6 @@
 //! Stories of a few nodes on a network in memory. Random faults are the simulator's work.
 
+mod formats;
 mod founding;
 mod leases;
 mod liveness;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use corelog_wire::peer::{
     ControlMessage, Identity, InSyncRefused, QuorumMessage, RaftMessage, Role,
 };
-use corelog_wire::{DirectoryId, NodeEpoch, NodeId, PartitionId, TopicId};
+use corelog_wire::{DirectoryId, FormatRange, NodeEpoch, NodeId, PartitionId, TopicId};
 use uuid::Uuid;
 
 use crate::control::{Answer, Config, Control, Output, Stored, Ticket, Timings, Write};
@@ -40,6 +40,7 @@ impl Packet {
 /// A machine. Its number is its address and, unless a test says otherwise, its node id.
 pub struct Host {
     pub config: Config,
+    pub formats: FormatRange,
     pub stored: Stored,
     pub writes: usize,
     pub is_disk_stuck: bool,
@@ -63,6 +64,8 @@ pub struct Network {
     pub now: Duration,
     pub hosts: BTreeMap<i32, Host>,
     pub timings: Timings,
+    /// Those of the hosts that are added from now on.
+    pub formats: FormatRange,
     /// What the filter has kept from being delivered.
     pub held: Vec<Packet>,
     filter: Box<dyn FnMut(&Packet) -> bool>,
@@ -76,6 +79,7 @@ impl Network {
             now: Duration::from_secs(100),
             hosts: BTreeMap::new(),
             timings: Timings::default(),
+            formats: FormatRange::SUPPORTED,
             held: Vec::new(),
             filter: Box::new(|_| false),
             packets: Vec::new(),
@@ -114,9 +118,16 @@ impl Network {
             defaults: Default::default(),
             internal_replicas: 3,
         };
-        let (stored, process) = (Stored::default(), None);
-        let new =
-            Host { config, stored, writes: 0, is_disk_stuck: false, is_paused: false, process };
+        let (formats, stored, process) = (self.formats, Stored::default(), None);
+        let new = Host {
+            config,
+            formats,
+            stored,
+            writes: 0,
+            is_disk_stuck: false,
+            is_paused: false,
+            process,
+        };
         self.hosts.insert(host, new);
         self.restart_with(host, voters);
     }
@@ -133,7 +144,7 @@ impl Network {
         (it.config.seed, it.config.incarnation) = (seed, it.config.incarnation + 1);
         let stored = postcard::from_bytes(&postcard::to_stdvec(&it.stored).unwrap()).unwrap();
         it.process = Some(Process {
-            control: Control::open(it.config.clone(), stored, now),
+            control: Control::open_supporting(it.formats, it.config.clone(), stored, now),
             image: None,
             lease: None,
             refused: None,

@@ -1,5 +1,6 @@
 //! A controller whose decisions take effect at once, and short ways to speak to it.
 
+mod formats;
 mod in_sync;
 mod nodes;
 mod placement;
@@ -11,7 +12,7 @@ mod topics;
 use std::sync::Arc;
 
 use corelog_wire::peer::{InSyncChange, InSyncRefusal, InSyncRequest, Registration};
-use corelog_wire::{DirectoryId, NodeEpoch, NodeId, PartitionId, TopicId};
+use corelog_wire::{DirectoryId, FormatRange, NodeEpoch, NodeId, PartitionId, TopicId};
 use kafka_protocol::ResponseError;
 use uuid::Uuid;
 
@@ -61,8 +62,8 @@ impl Cluster {
 
     /// A controller that has replayed this one's snapshot, from its bytes.
     fn restored(&self) -> Controller {
-        let bytes = postcard::to_stdvec(&self.image().snapshot()).unwrap();
-        let records: Vec<Record> = postcard::from_bytes(&bytes).unwrap();
+        let bytes = encode_records(self.image(), &self.image().snapshot());
+        let records = decode_records(FormatRange::new(1, u32::MAX), &bytes).unwrap();
         let mut restored = Controller::default();
         records.into_iter().for_each(|record| restored.apply(record));
         restored
@@ -116,6 +117,7 @@ impl Cluster {
             session: Default::default(),
             rack: known.and_then(|node| node.rack.clone()),
             lost: Vec::new(),
+            formats: FormatRange::SUPPORTED,
         }
     }
 

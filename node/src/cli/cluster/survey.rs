@@ -10,7 +10,7 @@ use corelog_client::admin::{
 use corelog_coordination::metadata::{
     self, Controller, Image, Node, NodeState, Partition, Record, Topic,
 };
-use corelog_wire::{DirectoryId, NodeEpoch, NodeId, PartitionId, TopicId};
+use corelog_wire::{DirectoryId, FormatRange, NodeEpoch, NodeId, PartitionId, TopicId};
 use futures_util::future::join_all;
 use tokio::time::timeout;
 use uuid::Uuid;
@@ -121,6 +121,7 @@ impl Survey {
             rack: known.and_then(|node| node.info.rack.clone()),
             state: if is_running { NodeState::Active } else { NodeState::Fenced },
             draining: known.is_none_or(|node| node.cordoned),
+            formats: FormatRange::SUPPORTED,
         }
     }
 }

@@ -1,7 +1,6 @@
 //! What the metadata log's files hold. `docs/metadata.md` describes it for people.
 
 use corelog_coordination::control::{Stored, Write};
-use corelog_coordination::metadata::Record;
 use corelog_wire::envelope;
 use serde::{Deserialize, Serialize};
 
@@ -61,11 +60,6 @@ pub enum Body {
 pub struct Contents {
     pub owner: Identity,
     pub stored: Stored,
-}
-
-/// The records in the data of an entry or a snapshot. `None` if another version wrote them.
-pub fn records(data: &[u8]) -> Option<Vec<Record>> {
-    if data.is_empty() { Some(Vec::new()) } else { postcard::from_bytes(data).ok() }
 }
 
 impl envelope::Stored for Mark {

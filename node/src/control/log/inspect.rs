@@ -3,10 +3,11 @@
 use std::io;
 use std::path::Path;
 
-use corelog_coordination::metadata::{Controller, Image};
+use corelog_coordination::metadata::{Controller, DecodeError, Image, decode_records};
+use corelog_wire::FormatRange;
 
 use super::error::AtPath;
-use super::format::{LOG_FILES, MARKS_FILE, records};
+use super::format::{LOG_FILES, MARKS_FILE};
 use super::{MetadataError, recovery};
 use crate::host::BlockFile;
 
@@ -28,8 +29,13 @@ pub fn read_image(data_dir: &Path) -> Result<(Image, Option<MetadataError>), Met
     let mut controller = Controller::default();
     let entries = stored.entries.iter().map(|entry| &entry.data);
     for data in [&stored.snapshot.data].into_iter().chain(entries) {
-        let unknown = || io::Error::other("it holds a record of another version of corelog");
-        let records = records(data).ok_or_else(unknown).at(log.path())?;
+        let records = match decode_records(FormatRange::SUPPORTED, data) {
+            Err(DecodeError::Newer(newer)) => {
+                let (path, version) = (log.path().to_owned(), newer.in_force.0);
+                return Err(MetadataError::NewerFormat { path, version });
+            }
+            decoded => decoded.map_err(io::Error::other).at(log.path())?,
+        };
         records.into_iter().for_each(|record| controller.apply(record));
     }
     let damage = unreadable.map(|offset| recovery::damaged(&marks, offset));

@@ -7,10 +7,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use corelog_coordination::control::{LogEntry, Snapshot};
-use corelog_coordination::metadata::{Image, Record};
+use corelog_coordination::metadata::{Image, Record, decode_records};
+use corelog_wire::FormatRange;
 use postcard::ser_flavors::Size;
 
-use super::format::records;
 use crate::limits::METADATA_PARTITION_SLACK_BYTES;
 
 #[derive(Debug, Default)]
@@ -34,7 +34,7 @@ impl Room {
 
     /// Counts what the log gains. If that is anything, returns what should be reserved for.
     pub(super) fn count(&self, snapshot: Option<&Snapshot>, entries: &[LogEntry]) -> Option<u64> {
-        let decode = |data: &[u8]| records(data).unwrap_or_default();
+        let decode = |data: &[u8]| decode_records(FormatRange::SUPPORTED, data).unwrap_or_default();
         if let Some(snapshot) = snapshot {
             self.used_bytes.store(room_bytes(&decode(&snapshot.data)), Relaxed);
         }

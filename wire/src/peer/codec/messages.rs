@@ -9,7 +9,7 @@ use super::{Read, Reader, Result, Write, Writer};
 use crate::limits::MAX_DATA_MESSAGES;
 use crate::peer::frame::bound;
 use crate::peer::{self, Batches, DataFrame, PeerError, generated as fb};
-use crate::{NodeEpoch, NodeId, PartitionId, TopicId, ids};
+use crate::{NodeEpoch, NodeId, PartitionId, TopicId, formats, ids};
 
 enums! {
     Purpose { Liveness, Control, Data };
@@ -19,6 +19,7 @@ enums! {
 }
 
 structs! {
+    formats::FormatRange { oldest, newest };
     ids::PartitionId { topic, index };
     peer::EntryId { index, term };
     peer::Session { node_epoch, number };
@@ -32,7 +33,8 @@ tables! {
 
     Heartbeat, HeartbeatArgs { node_epoch, sent, applied, stopping };
     Registration, RegistrationArgs {
-        node, directory, incarnation, replaces, client_address, peer_address, rack, lost, session
+        node, directory, incarnation, replaces, client_address, peer_address, rack, lost, session,
+        formats
     };
     InSyncChange, InSyncChangeArgs { partition, leader_epoch, partition_epoch, in_sync };
     InSyncRefused, InSyncRefusedArgs { change, reason };

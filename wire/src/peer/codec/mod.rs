@@ -15,7 +15,7 @@ use flatbuffers::{FlatBufferBuilder, Follow, Push, Vector, WIPOffset};
 
 use super::frame::{PeerError, bound};
 use crate::limits::{MAX_PEER_LIST_ITEMS, MAX_PEER_PAYLOAD_BYTES, MAX_PEER_TEXT_BYTES};
-use crate::{DirectoryId, LeaderEpoch, NodeEpoch, NodeId, Offset, PartitionEpoch};
+use crate::{DirectoryId, FormatVersion, LeaderEpoch, NodeEpoch, NodeId, Offset, PartitionEpoch};
 
 type Result<T> = std::result::Result<T, PeerError>;
 
@@ -83,7 +83,8 @@ macro_rules! number {
 
 number! {
     bool, u16, i32, u64;
-    DirectoryId(u64), LeaderEpoch(i32), NodeEpoch(i64), NodeId(i32), Offset(i64), PartitionEpoch(i32)
+    DirectoryId(u64), FormatVersion(u32), LeaderEpoch(i32), NodeEpoch(i64), NodeId(i32), Offset(i64),
+    PartitionEpoch(i32)
 }
 number!(Duration, u64, nanoseconds, Duration::from_nanos);
 

@@ -1363,6 +1363,133 @@ impl<'a> EntryId {
 
 }
 
+// struct FormatRange, aligned to 4
+#[repr(transparent)]
+#[derive(Clone, Copy, PartialEq)]
+pub struct FormatRange(pub [u8; 8]);
+impl Default for FormatRange { 
+  fn default() -> Self { 
+    Self([0; 8])
+  }
+}
+impl ::core::fmt::Debug for FormatRange {
+  fn fmt(&self, f: &mut ::core::fmt::Formatter) -> ::core::fmt::Result {
+    f.debug_struct("FormatRange")
+      .field("oldest", &self.oldest())
+      .field("newest", &self.newest())
+      .finish()
+  }
+}
+
+impl ::flatbuffers::SimpleToVerifyInSlice for FormatRange {}
+impl<'a> ::flatbuffers::Follow<'a> for FormatRange {
+  type Inner = &'a FormatRange;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { <&'a FormatRange>::follow(buf, loc) }
+  }
+}
+impl<'a> ::flatbuffers::Follow<'a> for &'a FormatRange {
+  type Inner = &'a FormatRange;
+  #[inline]
+  unsafe fn follow(buf: &'a [u8], loc: usize) -> Self::Inner {
+    unsafe { ::flatbuffers::follow_cast_ref::<FormatRange>(buf, loc) }
+  }
+}
+impl<'b> ::flatbuffers::Push for FormatRange {
+    type Output = FormatRange;
+    #[inline]
+    unsafe fn push(&self, dst: &mut [u8], _written_len: usize) {
+        let src = unsafe { ::core::slice::from_raw_parts(self as *const FormatRange as *const u8, <Self as ::flatbuffers::Push>::size()) };
+        dst.copy_from_slice(src);
+    }
+    #[inline]
+    fn alignment() -> ::flatbuffers::PushAlignment {
+        ::flatbuffers::PushAlignment::new(4)
+    }
+}
+
+impl<'a> ::flatbuffers::Verifiable for FormatRange {
+  #[inline]
+  fn run_verifier(
+    v: &mut ::flatbuffers::Verifier, pos: usize
+  ) -> Result<(), ::flatbuffers::InvalidFlatbuffer> {
+    v.in_buffer::<Self>(pos)
+  }
+}
+
+impl<'a> FormatRange {
+  #[allow(clippy::too_many_arguments)]
+  pub fn new(
+    oldest: u32,
+    newest: u32,
+  ) -> Self {
+    let mut s = Self([0; 8]);
+    s.set_oldest(oldest);
+    s.set_newest(newest);
+    s
+  }
+
+  pub fn oldest(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[0..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_oldest(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[0..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+  pub fn newest(&self) -> u32 {
+    let mut mem = ::core::mem::MaybeUninit::<<u32 as ::flatbuffers::EndianScalar>::Scalar>::uninit();
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    ::flatbuffers::EndianScalar::from_little_endian(unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        self.0[4..].as_ptr(),
+        mem.as_mut_ptr() as *mut u8,
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+      mem.assume_init()
+    })
+  }
+
+  pub fn set_newest(&mut self, x: u32) {
+    let x_le = ::flatbuffers::EndianScalar::to_little_endian(x);
+    // Safety:
+    // Created from a valid Table for this object
+    // Which contains a valid value in this slot
+    unsafe {
+      ::core::ptr::copy_nonoverlapping(
+        &x_le as *const _ as *const u8,
+        self.0[4..].as_mut_ptr(),
+        ::core::mem::size_of::<<u32 as ::flatbuffers::EndianScalar>::Scalar>(),
+      );
+    }
+  }
+
+}
+
 // struct PartitionInEpoch, aligned to 8
 #[repr(transparent)]
 #[derive(Clone, Copy, PartialEq)]
@@ -5491,6 +5618,7 @@ impl<'a> Registration<'a> {
   pub const VT_RACK: ::flatbuffers::VOffsetT = 16;
   pub const VT_LOST: ::flatbuffers::VOffsetT = 18;
   pub const VT_SESSION: ::flatbuffers::VOffsetT = 20;
+  pub const VT_FORMATS: ::flatbuffers::VOffsetT = 22;
 
   #[inline]
   pub unsafe fn init_from_table(table: ::flatbuffers::Table<'a>) -> Self {
@@ -5506,6 +5634,7 @@ impl<'a> Registration<'a> {
     if let Some(x) = args.replaces { builder.add_replaces(x); }
     builder.add_incarnation(args.incarnation);
     builder.add_directory(args.directory);
+    if let Some(x) = args.formats { builder.add_formats(x); }
     if let Some(x) = args.lost { builder.add_lost(x); }
     if let Some(x) = args.rack { builder.add_rack(x); }
     if let Some(x) = args.peer_address { builder.add_peer_address(x); }
@@ -5578,6 +5707,13 @@ impl<'a> Registration<'a> {
     // which contains a valid value in this slot
     unsafe { self._tab.get::<u64>(Registration::VT_SESSION, Some(0)).unwrap()}
   }
+  #[inline]
+  pub fn formats(&self) -> &'a FormatRange {
+    // Safety:
+    // Created from valid Table for this object
+    // which contains a valid value in this slot
+    unsafe { self._tab.get::<FormatRange>(Registration::VT_FORMATS, None).unwrap()}
+  }
 }
 
 impl ::flatbuffers::Verifiable for Registration<'_> {
@@ -5595,6 +5731,7 @@ impl ::flatbuffers::Verifiable for Registration<'_> {
      .visit_field::<::flatbuffers::ForwardsUOffset<&str>>("rack", Self::VT_RACK, false)?
      .visit_field::<::flatbuffers::ForwardsUOffset<::flatbuffers::Vector<'_, PartitionId>>>("lost", Self::VT_LOST, true)?
      .visit_field::<u64>("session", Self::VT_SESSION, false)?
+     .visit_field::<FormatRange>("formats", Self::VT_FORMATS, true)?
      .finish();
     Ok(())
   }
@@ -5609,6 +5746,7 @@ pub struct RegistrationArgs<'a> {
     pub rack: Option<::flatbuffers::WIPOffset<&'a str>>,
     pub lost: Option<::flatbuffers::WIPOffset<::flatbuffers::Vector<'a, PartitionId>>>,
     pub session: u64,
+    pub formats: Option<&'a FormatRange>,
 }
 impl<'a> Default for RegistrationArgs<'a> {
   #[inline]
@@ -5623,6 +5761,7 @@ impl<'a> Default for RegistrationArgs<'a> {
       rack: None,
       lost: None, // required field
       session: 0,
+      formats: None, // required field
     }
   }
 }
@@ -5669,6 +5808,10 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> RegistrationBuilder<'a, 'b, A
     self.fbb_.push_slot::<u64>(Registration::VT_SESSION, session, 0);
   }
   #[inline]
+  pub fn add_formats(&mut self, formats: &FormatRange) {
+    self.fbb_.push_slot_always::<&FormatRange>(Registration::VT_FORMATS, formats);
+  }
+  #[inline]
   pub fn new(_fbb: &'b mut ::flatbuffers::FlatBufferBuilder<'a, A>) -> RegistrationBuilder<'a, 'b, A> {
     let start = _fbb.start_table();
     RegistrationBuilder {
@@ -5682,6 +5825,7 @@ impl<'a: 'b, 'b, A: ::flatbuffers::Allocator + 'a> RegistrationBuilder<'a, 'b, A
     self.fbb_.required(o, Registration::VT_CLIENT_ADDRESS,"client_address");
     self.fbb_.required(o, Registration::VT_PEER_ADDRESS,"peer_address");
     self.fbb_.required(o, Registration::VT_LOST,"lost");
+    self.fbb_.required(o, Registration::VT_FORMATS,"formats");
     ::flatbuffers::WIPOffset::new(o.value())
   }
 }
@@ -5698,6 +5842,7 @@ impl ::core::fmt::Debug for Registration<'_> {
       ds.field("rack", &self.rack());
       ds.field("lost", &self.lost());
       ds.field("session", &self.session());
+      ds.field("formats", &self.formats());
       ds.finish()
   }
 }

@@ -3,6 +3,7 @@
 use corelog_wire::peer::{Hello, HelloRefusal, Identity, NEWEST_VERSION, PeerError, Purpose};
 use corelog_wire::{DirectoryId, NodeId};
 
+use super::by_hand::Builder;
 use super::{HELLO, decode, header_and_payload};
 
 fn hello(from: i32, to: i32, cluster: Option<&str>) -> Hello {
@@ -66,6 +67,23 @@ fn a_refusal_says_what_is_wrong() {
         refusal(&ours, &Hello { purpose: Purpose::Control, ..hello(2, 1, None) }),
         "node 2 takes this link for Control, and this node for Data"
     );
+}
+
+#[test]
+fn a_later_release_with_more_versions_and_fields_is_greeted_in_version_1() {
+    let mut builder = Builder::new();
+    let unknown = builder.0.create_string("of a later release");
+    let from = builder.table(9, unknown);
+    let start = builder.0.start_table();
+    builder.0.push_slot_always(4, 1u16);
+    builder.0.push_slot_always(6, 7u16);
+    builder.0.push_slot_always(8, from);
+    builder.0.push_slot_always(30, unknown);
+    let root = builder.0.end_table(start);
+    builder.0.finish_minimal(root);
+    let theirs = decode::<Hello>(HELLO, builder.0.finished_data(), &[]).unwrap();
+    let ours = Hello { newest_version: 1, purpose: Purpose::Liveness, ..hello(0, 0, None) };
+    assert_eq!((theirs.newest_version, ours.agree(&theirs)), (7, Ok(1)));
 }
 
 #[test]

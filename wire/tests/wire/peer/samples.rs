@@ -97,6 +97,7 @@ fn request(rng: &mut Rng) -> NodeRequest {
             session: Duration::from_nanos(number(rng)),
             rack: maybe(rng, text),
             lost: partitions,
+            formats: FormatRange::new(number(rng) as u32, number(rng) as u32),
         }),
         1 => ChangeInSync { node_epoch, changes: list(rng, change) },
         2 => ReportLoss { node_epoch, partitions },
