@@ -6,6 +6,8 @@
 
 mod announce;
 mod driver;
+#[cfg(test)]
+pub mod encodings;
 mod executor;
 mod forwarder;
 mod handle;

@@ -22,6 +22,8 @@ use tracing::warn;
 
 use self::error::AtPath;
 pub use self::error::MetadataError;
+#[cfg(test)]
+pub use self::format::{Body, Frame, Mark};
 pub use self::inspect::{is_in, read_image};
 pub use self::room::Room;
 use self::store::Store;
