@@ -10,6 +10,7 @@ mod envelope;
 mod error;
 pub mod inspect;
 mod journal;
+mod latencies;
 pub mod limits;
 mod log;
 mod recovery;
@@ -22,13 +23,14 @@ mod store;
 mod volume;
 
 pub use error::StorageError;
+pub use latencies::{LATENCY_BOUNDS_SECONDS, Latencies};
 pub use log::producers::{ActiveProducer, SequenceError};
 pub use log::tail::Oversize;
 pub use recovery::{Replayed, replay_journals};
 pub use scheduler::Scheduler;
 pub use store::{
     Ack, Append, AppendError, AppendResults, AppendRules, Appended, Bounds, Compacted, Compaction,
-    DeleteError, FileRange, Found, Headroom, Placement, Read, ReadError, Records, Retention, Scrub,
-    Store, StoreConfig, Transfer, Watch,
+    DeleteError, FileRange, Found, Headroom, PartitionFigures, Placement, Read, ReadError, Records,
+    Retention, Scrub, Source, Store, StoreConfig, StoreFigures, Transfer, Watch,
 };
 pub use volume::Volume;

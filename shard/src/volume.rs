@@ -31,6 +31,7 @@ pub struct Volume {
     disk: Box<dyn Disk>,
     pub(crate) scheduler: Rc<dyn Scheduler>,
     bytes_read: Cell<u64>,
+    bytes_written: Cell<u64>,
     /// Whether the node has peers, and so keeps a [roster](crate::recovery::roster).
     pub(crate) has_roster: Cell<bool>,
 }
@@ -46,8 +47,8 @@ impl Volume {
         disk: Box<dyn Disk>,
         scheduler: Rc<dyn Scheduler>,
     ) -> Rc<Volume> {
-        let (bytes_read, has_roster) = Default::default();
-        Rc::new(Volume { root: root.to_owned(), layout, disk, scheduler, bytes_read, has_roster })
+        let (root, (bytes_read, bytes_written, has_roster)) = (root.to_owned(), Default::default());
+        Rc::new(Volume { root, layout, disk, scheduler, bytes_read, bytes_written, has_roster })
     }
 
     /// How many shards have a journal under `root` already.
@@ -62,6 +63,10 @@ impl Volume {
 
     pub fn bytes_read(&self) -> u64 {
         self.bytes_read.get()
+    }
+
+    pub(crate) fn bytes_written(&self) -> u64 {
+        self.bytes_written.get()
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -178,6 +183,7 @@ impl Volume {
         position: u64,
         blocks: Bytes,
     ) -> Result<(), StorageError> {
+        self.bytes_written.set(self.bytes_written.get() + blocks.len() as u64);
         self.disk.write(file, position, blocks).await.map_err(at(file))
     }
 

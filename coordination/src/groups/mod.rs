@@ -19,6 +19,7 @@ mod join;
 mod migration;
 mod offset_requests;
 mod offsets;
+mod overview;
 mod pending;
 mod record;
 mod routing;
@@ -35,6 +36,7 @@ use corelog_wire::PartitionId;
 pub use interface::{Caller, Effects, Reply, Request};
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
+pub use overview::{Bookmark, Overview};
 
 use crate::coordinator::{Name, codec};
 pub use crate::coordinator::{ReplayError, Ticket, partition_for};

@@ -4,6 +4,7 @@
 //! no topic of that name and id, whenever its tombstone is written.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 
 use super::Name;
 use super::context::Context;
@@ -47,6 +48,20 @@ impl Offsets {
 
     pub fn topics(&self) -> impl Iterator<Item = (&Name, &BTreeMap<i32, Committed>)> {
         self.by_topic.iter()
+    }
+
+    /// Those that follow this one, in the order of their topics and partitions.
+    pub fn after<'a>(
+        &'a self,
+        topic: &'a str,
+        partition: i32,
+    ) -> impl Iterator<Item = (&'a Name, i32, &'a Committed)> {
+        let topics = self.by_topic.range::<str, _>((Included(topic), Unbounded));
+        topics.flat_map(move |(name, partitions)| {
+            let from = if **name == *topic { Excluded(partition) } else { Unbounded };
+            let later = partitions.range::<i32, _>((from, Unbounded));
+            later.map(move |(&index, committed)| (name, index, committed))
+        })
     }
 
     pub fn write(&mut self, cx: &mut Context, record: OffsetRecord) {

@@ -3,19 +3,26 @@
 //! glommio can park with tasks still runnable when its preemption timer fires just before it runs
 //! them, and then sleeps until the next event. The beat is that event, so it bounds the stall: it
 //! is short while a shard has traffic, and then as long as the shard has had none, up to a limit.
+//!
+//! A beat that waits long for its shard is counted, whatever kept the shard.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::future::poll_fn;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::uptime;
+
 const BUSY_BEAT: Duration = Duration::from_millis(10);
 const IDLE_BEAT: Duration = Duration::from_millis(500);
+
+/// Twenty times what a task may run at once, and more than the kernel gives another thread.
+const STALL: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Beat(Sender<Message>);
@@ -29,10 +36,20 @@ enum Message {
 struct Traffic {
     seen: AtomicBool,
     is_busy: AtomicBool,
+    /// The microseconds of `uptime` at the oldest beat that the shard has not seen, or zero.
+    unseen_since: AtomicU64,
+}
+
+/// The beats that waited long for a shard, since its start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Stalls {
+    pub count: u64,
+    pub total: Duration,
 }
 
 thread_local! {
     static OWN: OnceCell<(Beat, Arc<Traffic>)> = const { OnceCell::new() };
+    static STALLS: Cell<Stalls> = const { Cell::new(Stalls { count: 0, total: Duration::ZERO }) };
 }
 
 impl Beat {
@@ -60,11 +77,12 @@ impl Beat {
     pub(super) fn attach(self) -> impl Future<Output = ()> {
         poll_fn(move |context| {
             OWN.with(|own| {
-                own.get_or_init(|| {
+                let (_, traffic) = own.get_or_init(|| {
                     let traffic = Arc::<Traffic>::default();
                     self.send(Message::Attach(context.waker().clone(), traffic.clone()));
                     (self.clone(), traffic)
                 });
+                traffic.see_beat();
             });
             Poll::Pending
         })
@@ -73,6 +91,22 @@ impl Beat {
     fn send(&self, message: Message) {
         self.0.send(message).expect("the thread outlives every sender");
     }
+}
+
+impl Traffic {
+    fn see_beat(&self) {
+        let since = Duration::from_micros(self.unseen_since.swap(0, Relaxed));
+        let waited = uptime().saturating_sub(since);
+        if !since.is_zero() && waited >= STALL {
+            let Stalls { count, total } = STALLS.get();
+            STALLS.set(Stalls { count: count + 1, total: total + waited });
+        }
+    }
+}
+
+/// Those of this shard.
+pub fn stalls() -> Stalls {
+    STALLS.get()
 }
 
 /// Says that this shard is doing I/O.
@@ -105,6 +139,9 @@ impl Beating {
         self.traffic.is_busy.store(period == BUSY_BEAT, Relaxed);
         // A little early will do, which lets all the shards share this thread's wake-ups.
         if now - self.last_beat >= period / 2 {
+            let micros = uptime().as_micros() as u64;
+            // It fails while an earlier beat is waiting, which is the one to measure.
+            let _ = self.traffic.unseen_since.compare_exchange(0, micros, Relaxed, Relaxed);
             self.waker.wake_by_ref();
             self.last_beat = now;
         }

@@ -81,6 +81,11 @@ pub fn uptime() -> Duration {
     ClockId::CLOCK_BOOTTIME.now().expect("Linux has this clock").into()
 }
 
+/// The CPU time that this thread has used. It takes a system call.
+pub fn busy_time() -> Duration {
+    ClockId::CLOCK_THREAD_CPUTIME_ID.now().expect("Linux has this clock").into()
+}
+
 pub struct ShardScheduler;
 
 impl Scheduler for ShardScheduler {

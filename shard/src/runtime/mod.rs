@@ -9,9 +9,9 @@ mod socket;
 mod splice;
 mod timer;
 
-pub use beat::Beat;
+pub use beat::{Beat, Stalls, stalls};
 pub use executor::{
-    SHARD_DESCRIPTORS, ShardScheduler, blocking, now_ms, spawn, start_shard, uptime,
+    SHARD_DESCRIPTORS, ShardScheduler, blocking, busy_time, now_ms, spawn, start_shard, uptime,
     yield_if_needed,
 };
 pub use ring::Ring;

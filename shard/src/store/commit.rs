@@ -86,8 +86,10 @@ impl Store {
                 }
                 continue;
             };
+            let began = self.volume.scheduler.uptime();
             match write.put(&self.volume).await {
                 Ok(()) => {
+                    self.syncs.borrow_mut().record(self.volume.scheduler.uptime() - began);
                     self.journal.borrow_mut().on_synced(write);
                     self.owe_checkpoints(head);
                     commits.iter().for_each(Commit::apply);

@@ -60,6 +60,7 @@ impl Store {
     pub(super) fn note_damage(&self, partition: &mut Partition, damage: Damage) {
         if !partition.is_damaged(damage.segment) {
             partition.set_damage(damage.segment, Some(damage.offset));
+            self.count_fault();
         }
         if self.config.has_peers {
             self.findings.ids.borrow_mut().insert(partition.id);

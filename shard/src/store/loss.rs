@@ -62,6 +62,7 @@ impl Store {
     pub(super) fn lose(&self, shared: &PartitionRef, cause: &dyn Display) {
         let mut partition = shared.borrow_mut();
         error!("partition {} has lost records, and is offline: {cause}", partition.id);
+        self.count_fault();
         partition.is_lost = true;
         partition.close(Health::Offline);
     }

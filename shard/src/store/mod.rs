@@ -6,6 +6,7 @@ mod commit;
 mod compact;
 mod damage;
 mod describe;
+mod figures;
 mod line;
 mod loss;
 mod manifest;
@@ -44,12 +45,13 @@ pub use self::append::{
 use self::cache::Caches;
 pub use self::compact::{Compacted, Compaction};
 use self::damage::{Damage, Findings};
+pub use self::figures::{PartitionFigures, StoreFigures};
 use self::loss::Leftovers;
 pub(crate) use self::mend::{Sources, Supply, Unmended};
 use self::pacing::Pacing;
 use self::partition::Partition;
 pub use self::partition::{Bounds, Watch};
-pub use self::read::{FileRange, Read, ReadError, Records, Transfer};
+pub use self::read::{FileRange, Read, ReadError, Records, Source, Transfer};
 use self::repair::Repairs;
 use self::replica::{Changes, Following};
 pub(crate) use self::replica::{Log, Memory};
@@ -63,7 +65,7 @@ use crate::limits::{BLOCK_BYTES, CONCURRENT_WRITES, STOP_WITHIN};
 use crate::log::index::PageCache;
 use crate::recovery::partition::Recovered;
 use crate::recovery::{self, Replayed, roster};
-use crate::{StorageError, Volume};
+use crate::{Latencies, StorageError, Volume};
 
 #[derive(Clone, Debug)]
 pub struct StoreConfig {
@@ -130,6 +132,8 @@ pub struct Store {
     requests: Cell<u64>,
     /// The `uptime` of the last append.
     last_append: Cell<Option<Duration>>,
+    syncs: RefCell<Latencies>,
+    faults: Cell<u64>,
     wake_commit: Notify,
     wake_upkeep: Notify,
     /// Tells all who wait that a frame or a partition's write has ended.
@@ -177,6 +181,8 @@ impl Store {
             searching: Mutex::new(()),
             requests: Cell::new(0),
             last_append: Cell::new(None),
+            syncs: RefCell::default(),
+            faults: Cell::new(0),
             wake_commit: Notify::new(),
             wake_upkeep: Notify::new(),
             progress: Notify::new(),

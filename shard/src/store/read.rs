@@ -37,6 +37,14 @@ pub enum Transfer {
     Splice,
 }
 
+/// Where the records in memory were found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Tail,
+    /// By this read, or by an earlier one whose result is still kept.
+    Disk,
+}
+
 /// Whole batches: those in `memory`, then those in `file`.
 #[derive(Debug)]
 pub struct Records {
@@ -44,6 +52,7 @@ pub struct Records {
     /// The reader may have the records below this.
     pub ceiling: Offset,
     pub memory: Vec<Bytes>,
+    pub source: Source,
     pub file: Option<FileRange>,
     /// Where the next read begins.
     pub next: Offset,
@@ -145,8 +154,8 @@ impl Store {
                 if !(bounds.log_start..=bounds.log_end).contains(&read.offset) {
                     return Err(ReadError::OutOfRange);
                 }
-                let mut records =
-                    Records { bounds, ceiling, memory: Vec::new(), file: None, next: read.offset };
+                let (memory, source, next) = (Vec::new(), Source::Tail, read.offset);
+                let mut records = Records { bounds, ceiling, memory, source, file: None, next };
                 let no_room = read.max_bytes == 0 && read.oversize == Oversize::Refuse;
                 if read.offset >= ceiling || no_room {
                     return Ok(records);
@@ -157,6 +166,7 @@ impl Store {
                 }
                 (records, partition.log.generation)
             };
+            records.source = Source::Disk;
             let result = Box::pin(self.read_disk(&shared, &read, &mut records)).await;
             if shared.borrow().is_still(generation) {
                 return result

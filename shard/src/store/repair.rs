@@ -33,6 +33,7 @@ impl Store {
         let mut partition = shared.borrow_mut();
         if partition.is_online() {
             error!("partition {} is offline: {cause}", partition.id);
+            self.count_fault();
             partition.close(Health::Offline);
             self.repairs.failed.push(shared);
         }

@@ -100,6 +100,10 @@ impl ClassicGroup {
         !self.members.is_empty()
     }
 
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn expects_members(&self) -> bool {
         !self.expected.is_empty()
     }

@@ -176,6 +176,10 @@ impl ConsumerGroup {
         !self.stored.profiles.is_empty()
     }
 
+    pub fn member_count(&self) -> usize {
+        self.stored.profiles.len()
+    }
+
     pub fn is_all_classic(&self) -> bool {
         self.has_members() && self.stored.classic_members == self.stored.profiles.len()
     }

@@ -9,7 +9,7 @@ use kafka_protocol::messages::{OffsetDeleteRequest, TopicName};
 
 use super::requests::*;
 use super::rig::*;
-use crate::groups::{Config, text};
+use crate::groups::{Bookmark, Config, text};
 
 fn short_retention() -> Config {
     Config { offsets_retention_ms: 3_000, offsets_retention_check_interval_ms: 100, ..config() }
@@ -121,4 +121,23 @@ fn only_offsets_and_groups_that_are_not_in_use_can_be_deleted() {
     assert_eq!(error(call!(rig, DeleteGroup, 2, group()).error_code), Some(GroupIdNotFound));
     rig.reload();
     assert!(rig.log.is_empty());
+}
+
+#[test]
+fn an_overview_shows_each_offset_once_whatever_the_size_of_its_steps() {
+    let mut rig = Rig::new(config());
+    rig.set_topic("u", 2);
+    rig.beat(first_beat("a", &["t"]));
+    rig.commit(commit("a", 2, "t", &[(0, 1), (2, 2), (3, 3)]));
+    rig.commit(commit("a", 2, "u", &[(0, 4), (1, 5)]));
+    let shown = rig.coordinator.group_after(None).unwrap();
+    assert_eq!((&*shown.id, shown.members, shown.offsets), ("g", 1, 5));
+    assert!(rig.coordinator.group_after(Some("g")).is_none());
+    for most in 1..=6 {
+        let mut bookmark = Bookmark::default();
+        let steps = (0..6).flat_map(|_| rig.coordinator.offsets_after("g", &mut bookmark, most));
+        let offsets: Vec<_> =
+            steps.map(|(partition, offset)| (partition.index, offset.0)).collect();
+        assert_eq!(offsets, [(0, 1), (2, 2), (3, 3), (0, 4), (1, 5)]);
+    }
 }
