@@ -10,6 +10,7 @@ use corelog_coordination::metadata::Image;
 use corelog_shard::runtime;
 
 use crate::control::Control;
+use crate::metrics::Tally;
 use crate::security::Authorizer;
 use crate::settings::Settings;
 
@@ -17,6 +18,7 @@ pub struct Context {
     pub settings: Arc<Settings>,
     pub control: Control,
     pub authorizer: Rc<Authorizer>,
+    pub tally: RefCell<Tally>,
     image: RefCell<Arc<Image>>,
     coming: RefCell<Option<Arc<Image>>>,
     lease: Arc<AtomicU64>,
@@ -30,6 +32,7 @@ impl Context {
             settings,
             control,
             authorizer,
+            tally: RefCell::default(),
             image: RefCell::new(image),
             coming: RefCell::default(),
             lease,

@@ -96,10 +96,11 @@ pub struct Arrival {
 }
 
 pub async fn serve(shard: Rc<Shard>, Arrival { transport, peer, gate, user, deadline }: Arrival) {
+    shard.context.tally.borrow_mut().opened_connections += 1;
     let closing = match Stream::new(transport) {
         Ok(socket) => {
             let connection = Connection {
-                shard,
+                shard: shard.clone(),
                 socket,
                 peer,
                 gate,
@@ -111,6 +112,7 @@ pub async fn serve(shard: Rc<Shard>, Arrival { transport, peer, gate, user, dead
         }
         Err(error) => error.into(),
     };
+    shard.context.tally.borrow_mut().closed_connections += 1;
     let is_ordinary = match &closing {
         Closing::Io(error) => {
             matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
@@ -204,16 +206,13 @@ impl Connection {
                 (other, _) => {
                     let _alone = self.admit(MAX_PARTITIONS_IN_FLIGHT).await;
                     self.is_answering.set(true);
-                    let response = api::answer(
-                        &self.shard,
-                        client,
-                        other?,
-                        &mut session,
-                        self.client_leaves(),
-                    )
-                    .await?;
+                    let request = other?;
+                    let (api, leaves) = (request.api, self.client_leaves());
+                    let response =
+                        api::answer(&self.shard, client, request, &mut session, leaves).await?;
                     self.is_answering.set(false);
                     self.last_active.set(Instant::now());
+                    self.count(api, self.last_active.get() - received);
                     self.send(response).await?;
                 }
             }
@@ -262,8 +261,10 @@ impl Connection {
             while let Some((request, received, share)) =
                 next.take_if(|next| shares.is_empty() || next.0.is_decided())
             {
+                let api = request.api();
                 let frame =
                     request.finish((&self.shard, &self.gate.name), received, &mut alarm).await?;
+                self.count(api, received.elapsed());
                 response.parts.extend(frame.map(Part::Memory));
                 shares.push(share);
                 next = waiting.try_recv().ok();
@@ -271,6 +272,10 @@ impl Connection {
             undecided = next;
             self.send(response).or(self.stalls()).await?;
         }
+    }
+
+    fn count(&self, api: ApiKey, latency: Duration) {
+        self.shard.context.tally.borrow_mut().count_request(api, latency);
     }
 
     /// Ends once a client that takes no answers has kept others from pipelining for long enough.

@@ -35,6 +35,13 @@ impl Pipelined {
         }
     }
 
+    pub fn api(&self) -> ApiKey {
+        match self {
+            Pipelined::Produce(_) => ApiKey::Produce,
+            Pipelined::Commit(_) => ApiKey::OffsetCommit,
+        }
+    }
+
     pub fn partitions(&self) -> usize {
         match self {
             Pipelined::Produce(produce) => produce.partitions(),

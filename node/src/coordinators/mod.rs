@@ -94,6 +94,21 @@ pub fn follow_metadata(shard: &Rc<Shard>) {
 }
 
 impl<M: Machine> Coordinators<M> {
+    /// Those that may answer now, by their partitions. They are only to be looked at, and may hold
+    /// what is not durable yet.
+    pub fn serving(&self, shard: &Shard) -> BTreeMap<i32, Rc<RefCell<M>>> {
+        let queues = self.queues.borrow();
+        let leased = queues.iter().filter(|(_, queue)| queue.term.is_leased(shard));
+        let loaded = leased.map(|(&index, queue)| (index, queue.serving.borrow().upgrade()));
+        loaded.filter_map(|(index, coordinator)| Some((index, coordinator?))).collect()
+    }
+
+    /// How many are loading, or waiting to load again.
+    pub fn unloaded(&self) -> usize {
+        let queues = self.queues.borrow();
+        queues.values().filter(|queue| queue.serving.borrow().strong_count() == 0).count()
+    }
+
     fn follow_metadata(&self, shard: &Rc<Shard>) {
         let mut partitions =
             BTreeSet::from_iter(self.queues.borrow().values().map(|it| it.term.partition));

@@ -6,7 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use corelog_shard::{AppendError, runtime};
@@ -32,11 +32,14 @@ pub struct Queue<M: Machine> {
     questions: RefCell<VecDeque<(M::Question, Answer<M>)>>,
     news: Notify,
     life: Cell<u64>,
+    /// The coordinator, for as long as it serves. Others only look at it.
+    pub(super) serving: RefCell<Weak<RefCell<M>>>,
 }
 
 impl<M: Machine> Queue<M> {
     pub(super) fn new(term: Term) -> Self {
-        Queue { term, questions: RefCell::default(), news: Notify::new(), life: Cell::new(0) }
+        let (questions, serving) = Default::default();
+        Queue { term, questions, news: Notify::new(), life: Cell::new(0), serving }
     }
 
     /// It changes when a coordinator is dropped, whose errands are then the next one's.

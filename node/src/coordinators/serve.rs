@@ -4,6 +4,7 @@
 //! A reply leaves only if the term is leased after the reply was made. Until then no other
 //! coordinator can have changed what it shows.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::rc::Rc;
@@ -35,7 +36,7 @@ pub enum Stop {
 struct Serving<'a, M: Machine> {
     shard: &'a Rc<Shard>,
     term: &'a Term,
-    coordinator: M,
+    coordinator: Rc<RefCell<M>>,
     /// The latest that the coordinator has been told of.
     image: Arc<Image>,
     effects: Effects<M::Reply, M::Errand>,
@@ -47,6 +48,8 @@ struct Serving<'a, M: Machine> {
 
 /// Returns with every request that it took answered.
 pub async fn serve<M: Machine>(shard: &Rc<Shard>, queue: &Rc<Queue<M>>, coordinator: M) -> Stop {
+    let coordinator = Rc::new(RefCell::new(coordinator));
+    queue.serving.replace(Rc::downgrade(&coordinator));
     let mut serving = Serving {
         shard,
         term: &queue.term,
@@ -117,14 +120,14 @@ impl<M: Machine> Serving<'_, M> {
             runtime::yield_if_needed().await;
         }
         self.follow_metadata();
-        if self.coordinator.deadline_ms().is_some_and(|deadline_ms| deadline_ms <= now_ms()) {
+        if self.deadline_ms().is_some_and(|deadline_ms| deadline_ms <= now_ms()) {
             self.call(Event::Timer);
         }
     }
 
     async fn wait(&mut self, queue: &Rc<Queue<M>>) -> Result<(), WriteError> {
         let takes_more = !self.commits.is_full();
-        let timer = self.coordinator.deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
+        let timer = self.deadline_ms().filter(|_| takes_more).map(|deadline_ms| {
             Duration::from_millis(deadline_ms.saturating_sub(now_ms()).max(0) as u64)
         });
         // A node that is cut off never hears that the term is over, and must not keep anyone waiting.
@@ -144,6 +147,10 @@ impl<M: Machine> Serving<'_, M> {
         self.commits.check_time()
     }
 
+    fn deadline_ms(&self) -> Option<i64> {
+        self.coordinator.borrow().deadline_ms()
+    }
+
     fn follow_metadata(&mut self) {
         let image = self.shard.context.image();
         if !Arc::ptr_eq(&image, &self.image) {
@@ -161,7 +168,7 @@ impl<M: Machine> Serving<'_, M> {
 
     fn call(&mut self, event: Event<M::Question>) {
         let now_ms = now_ms();
-        self.coordinator.on(event, &self.image, now_ms, &mut self.effects);
+        self.coordinator.borrow_mut().on(event, &self.image, now_ms, &mut self.effects);
         for (key, value) in self.effects.records.drain(..) {
             self.commits.push(key, value, now_ms);
         }

@@ -90,6 +90,7 @@ impl Frames<'_> {
         self.inbox.fill(PREFIX_BYTES).await?;
         let prefix = self.inbox.unread().first_chunk().expect("it has been filled");
         let (len, budget) = (DataFrame::frame_bytes(prefix)?, &self.shard.links.frames);
+        self.shard.context.tally.borrow_mut().peer_received_bytes += len as u64;
         if len <= LINK_INBOX_BYTES {
             self.inbox.fill(len).await?;
             let grant = budget.take(len).await;

@@ -64,6 +64,8 @@ async fn send_for_ever(
 ) -> Result<Infallible, LinkError> {
     loop {
         let pieces = shard.replicas.outgoing(peer).await.encode()?;
+        let bytes: usize = pieces.iter().map(Bytes::len).sum();
+        shard.context.tally.borrow_mut().peer_sent_bytes += bytes as u64;
         send(stream, pieces.into()).await?;
         runtime::yield_if_needed().await;
     }

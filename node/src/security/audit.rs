@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use corelog_coordination::metadata::Refusal;
@@ -17,6 +18,10 @@ use tracing::{info, warn};
 use super::Client;
 use crate::limits::{MAX_AUDITED_CHARS, MAX_AUDITED_REFUSALS_PER_SECOND};
 
+/// Counted since the start, whether or not they were logged.
+pub static FAILED_LOGINS: AtomicU64 = AtomicU64::new(0);
+pub static DENIALS: AtomicU64 = AtomicU64::new(0);
+
 thread_local! {
     /// The present second, the lines in it, and the refusals that no line has told of.
     static REFUSALS: Cell<(Duration, u32, u64)> = const { Cell::new((Duration::ZERO, 0, 0)) };
@@ -24,6 +29,7 @@ thread_local! {
 
 /// `user` is the name that the client gave, if that is a user's.
 pub fn failed_login(listener: &str, from: SocketAddr, how: &str, user: Option<&str>, reason: &str) {
+    FAILED_LOGINS.fetch_add(1, Relaxed);
     refusal(|| {
         json!({
             "event": "login_failed", "listener": listener, "from": from, "mechanism": how,
@@ -33,6 +39,7 @@ pub fn failed_login(listener: &str, from: SocketAddr, how: &str, user: Option<&s
 }
 
 pub fn denied(client: &Client, operation: Operation, resource: ResourceType, name: &str) {
+    DENIALS.fetch_add(1, Relaxed);
     refusal(|| {
         let details =
             json!({ "operation": operation, "resource": resource, "name": shortened(name) });

@@ -31,14 +31,16 @@ use self::router::Router;
 pub use self::shard::Shard;
 use self::shard::{Launch, Recovery};
 use self::shards::Mailboxes;
-use crate::control::{Starting, Update};
+use crate::control::{Control, Starting, Update};
 use crate::events::{Event, Events, Notifier};
 use crate::host::DataDir;
 use crate::security::{Buckets, Gate, Security, Workers};
 use crate::settings::Settings;
 
 pub struct Server {
-    mailboxes: Mailboxes,
+    pub mailboxes: Mailboxes,
+    pub control: Control,
+    pub plan: Plan,
     acceptor: Arc<Acceptor>,
 }
 
@@ -68,7 +70,7 @@ impl Server {
             workers: acceptor.workers.clone(),
             buckets: Buckets::new(settings.access.quota_burst).into(),
             peer_tls: security.peers.clone(),
-            plan,
+            plan: plan.clone(),
             data_dir: data_dir.into(),
             routes: router.routes(),
         });
@@ -109,7 +111,7 @@ impl Server {
             Update::Image(image) => router.publish(image),
             Update::News(news) => router.tell(news),
         })?;
-        Ok(Server { mailboxes, acceptor })
+        Ok(Server { mailboxes, control: launch.control.clone(), plan, acceptor })
     }
 
     pub fn accept(&self, listener: TcpListener, gate: Arc<Gate>) -> io::Result<()> {

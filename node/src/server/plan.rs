@@ -17,7 +17,7 @@ use crate::limits::{
 use crate::settings::Settings;
 
 /// Every figure but the first three is for one shard.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     pub cores: Vec<usize>,
     pub max_connections: usize,

@@ -1,5 +1,6 @@
 //! Turns a fetch's outcomes into a response whose records are not copied.
 
+use bytes::Bytes;
 use corelog_coordination::metadata::Image;
 use corelog_coordination::metadata::security::Direction;
 use corelog_shard::Bounds;
@@ -74,7 +75,10 @@ pub fn encode(
     let mut response = Response { pipe, ..Response::default() };
     for outcome in with_records {
         response.parts.extend(pieces.next().map(Part::Memory));
-        if let Outcome::Records { partition, memory, file, .. } = outcome {
+        if let Outcome::Records { partition, memory, source, file, .. } = outcome {
+            let memory_bytes = memory.iter().map(Bytes::len).sum();
+            let spliced_bytes = file.as_ref().map_or(0, |file| file.len);
+            context.tally.borrow_mut().count_fetched(source, memory_bytes, spliced_bytes);
             let memory = memory.into_iter().map(|batches| Part::records(partition, batches));
             response.parts.extend(memory.chain(file.map(Part::File)));
         }

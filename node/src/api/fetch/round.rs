@@ -9,7 +9,7 @@ use bytes::Bytes;
 use corelog_coordination::replica::ReadFrom;
 use corelog_coordination::transactions::Aborted;
 use corelog_shard::runtime::{self, Pipe, SpliceFile};
-use corelog_shard::{Bounds, Oversize, Read, ReadError, Transfer};
+use corelog_shard::{Bounds, Oversize, Read, ReadError, Source, Transfer};
 use corelog_wire::batch::BatchHeader;
 use corelog_wire::compression::Compression;
 use corelog_wire::{LeaderEpoch, NodeId, Offset, PartitionId};
@@ -36,6 +36,7 @@ pub enum Outcome {
         partition: PartitionId,
         bounds: Bounds,
         memory: Vec<Bytes>,
+        source: Source,
         file: Option<Arc<SpliceFile>>,
         next: Offset,
         /// The client may have the records below this.
@@ -299,6 +300,7 @@ async fn read_one(owner: &Shard, look: &Look, mut read: Read) -> Result<Outcome,
             partition: read.partition,
             bounds,
             memory,
+            source: records.source,
             file: file.flatten(),
             next,
             ceiling: records.ceiling,

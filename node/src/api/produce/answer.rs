@@ -34,9 +34,16 @@ pub struct Produce {
     pub(super) time_limit: Option<Duration>,
     /// Without their partitions, but with how many each has.
     pub(super) topics: Vec<(TopicProduceResponse, usize)>,
-    pub(super) partitions: Vec<(PartitionProduceResponse, TimestampType)>,
+    pub(super) partitions: Vec<(PartitionProduceResponse, Offered)>,
     /// For each owner, its partitions' places in `partitions`.
     pub(super) owners: Vec<(Vec<usize>, oneshot::Receiver<AppendResults>)>,
+}
+
+/// What is remembered of a partition's batch. Its size is zero unless it went to its owner.
+pub(super) struct Offered {
+    pub timestamps: TimestampType,
+    pub records: u32,
+    pub bytes: u32,
 }
 
 impl Produce {
@@ -71,10 +78,13 @@ impl Produce {
                 continue;
             };
             for (place, result) in places.into_iter().zip(results) {
-                let (answer, timestamp_type) = &mut self.partitions[place];
+                let (answer, offered) = &mut self.partitions[place];
                 match result {
-                    Ok(appended) => acknowledge(answer, appended, *timestamp_type),
+                    Ok(appended) => acknowledge(answer, appended, offered.timestamps),
                     Err(error) => {
+                        if error == AppendError::DiskFull {
+                            context.tally.borrow_mut().disk_full_refusals += 1;
+                        }
                         answer.error_code = match append_error_code(error) {
                             ResponseError::KafkaStorageError
                                 if self.version < FIRST_WITH_STORAGE_ERROR =>
@@ -87,6 +97,9 @@ impl Produce {
                     }
                 }
             }
+        }
+        for (answer, Offered { records, bytes, .. }) in &self.partitions {
+            context.tally.borrow_mut().count_batch(answer.error_code, *records, *bytes);
         }
         let answers = self.partitions.into_iter().map(|(answer, _)| answer);
         let mut answers = answers.inspect(|answer| is_misdirected |= is_for_the_leader(answer));

@@ -25,6 +25,7 @@ use kafka_protocol::messages::produce_response::{
 use kafka_protocol::protocol::StrBytes;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use self::answer::Offered;
 pub use self::answer::{Produce, append_error_code};
 use super::Request;
 use crate::connection::Closing;
@@ -114,11 +115,15 @@ pub async fn start(
             let answer =
                 PartitionProduceResponse::default().with_index(data.index).with_base_offset(-1);
             let place = partitions.len();
-            partitions.push((answer, route.map_or(TimestampType::CreateTime, timestamp_type)));
+            let timestamps = route.map_or(TimestampType::CreateTime, timestamp_type);
+            partitions.push((answer, Offered { timestamps, records: 0, bytes: 0 }));
             match intake.accept(route, data).await {
                 Ok(Accepted { owner, append, is_recompressed, awaits_followers }) => {
                     is_timed |= awaits_followers;
-                    match append.batch.header.is_transactional() {
+                    let (offered, header) = (&mut partitions[place].1, append.batch.header);
+                    offered.records = header.record_count as u32;
+                    offered.bytes = header.size_bytes as u32;
+                    match header.is_transactional() {
                         true => transactional.push((owner, place, append)),
                         false => appends.push(owner, place, append),
                     }

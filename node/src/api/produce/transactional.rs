@@ -7,11 +7,10 @@ use std::rc::Rc;
 use corelog_coordination::transactions::{Enlisted, Producer};
 use corelog_shard::Append;
 use corelog_wire::PartitionId;
-use corelog_wire::batch::TimestampType;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 
-use super::Intake;
+use super::{Intake, Offered};
 use crate::server::Shard;
 use crate::server::shards::{ByOwner, ShardId};
 use crate::transactions::{self, Enlist};
@@ -22,7 +21,7 @@ const FIRST_THAT_ADDS: i16 = 12;
 
 /// Each with its owner and its place among the answers.
 type Batches = Vec<(ShardId, usize, Append)>;
-type Answers = [(PartitionProduceResponse, TimestampType)];
+type Answers = [(PartitionProduceResponse, Offered)];
 
 impl Intake<'_> {
     /// Moves each of `batches` to `appends`, or refuses it.
