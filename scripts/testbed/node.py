@@ -53,6 +53,10 @@ def as_node_user(descriptors: int = DESCRIPTORS) -> list[str]:
     return [*limits, "setpriv", *(user if os.geteuid() == 0 else []), "--pdeathsig=KILL"]
 
 
+def admin_address_of(life: Server) -> str:
+    return life.wait_for_line(r"health probes are at https?://([^/]+)/")[1]
+
+
 class Node:
     """A data directory and a port, and the processes that serve them one after another.
 
@@ -87,6 +91,11 @@ class Node:
     @property
     def address(self) -> str:
         return f"{self.host}:{self.port}"
+
+    @property
+    def admin_address(self) -> str:
+        """That of the running node's health probes, metrics and console."""
+        return admin_address_of(self.process)
 
     def listener(self, name: str) -> str:
         """The address of one of the running node's `listeners`."""
