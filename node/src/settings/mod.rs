@@ -64,6 +64,9 @@ pub struct Settings {
     pub catch_up_bytes_per_second: u64,
     pub cores: Option<Vec<usize>>,
     pub admin_listen: AdminListen,
+    /// `None` unless the admin port has TLS.
+    pub admin_tls: Option<TlsSettings>,
+    pub console_enable: bool,
     pub rack: Option<String>,
     pub auto_create_topics: bool,
     pub num_partitions: i32,
@@ -121,6 +124,8 @@ impl Settings {
         let values = Values::settle(given, &mut warnings)?;
         let Network { listeners, peers } = Network::read(&values, &mut warnings)?;
         let admin = values.parse("admin.listen", str::parse)?;
+        let admin_tls =
+            values.get::<bool>("admin.ssl.enable").then(|| TlsSettings::read(&values, false));
         let unless_minus_one = |name| u64::try_from(values.get::<i64>(name)).ok();
         let pause =
             |name| Duration::from_millis(values.get(name)).clamp(MIN_CLEANING_PAUSE, MAX_IDLE);
@@ -139,6 +144,8 @@ impl Settings {
             } else {
                 AdminListen::Default(admin)
             },
+            admin_tls: admin_tls.transpose()?,
+            console_enable: values.get("console.enable"),
             rack: Some(values.text("broker.rack").to_owned()).filter(|rack| !rack.is_empty()),
             auto_create_topics: values.get("auto.create.topics.enable"),
             num_partitions: values.get("num.partitions"),

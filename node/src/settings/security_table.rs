@@ -194,6 +194,14 @@ pub static FOR_THE_NODE: &[Setting] = &[
         "Start although clients must authenticate and the peer port is open to the network.",
     ),
     node(
+        "admin.ssl.enable",
+        Bool,
+        "false",
+        "Serve all of the admin port with TLS, by the node's own `ssl.*` settings. It asks for no \
+         certificates.",
+    ),
+    node("console.enable", Bool, "true", "Serve the console on the admin port."),
+    node(
         "max.connections.per.ip",
         Int(0, INT),
         "2147483647",

@@ -115,8 +115,8 @@ pub static TABLE: &[Setting] = &[
         "admin.listen",
         Text("HOST:PORT"),
         "127.0.0.1:9644",
-        "Serves `GET /health/live` and `GET /health/ready`. If the default address is taken, \
-         the node warns and runs without it. Flag: `--admin-listen`.",
+        "Serves `/health/live`, `/health/ready`, `/metrics` and the console. If the default \
+         address is taken, the node warns and runs without it. Flag: `--admin-listen`.",
     ),
     node(
         "cores",
