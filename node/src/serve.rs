@@ -9,15 +9,16 @@ use std::thread;
 use futures_lite::future::block_on;
 use tracing::{info, warn};
 
-use crate::admin::{self, Readiness};
+use crate::admin::AdminPort;
 use crate::cli::ServeArguments;
 use crate::control::{self, MetadataLog, PeerPort};
 use crate::events::{Event, Events, Interruption};
 use crate::host::{self, DataDir, StopSignals};
 use crate::limits::{PEER_DESCRIPTORS_DIVISOR, STOP_LINGER};
+use crate::metrics::Metrics;
 use crate::security::Security;
 use crate::server::{Plan, Server};
-use crate::settings::{Address, AdminListen, Settings, warn_about_topics};
+use crate::settings::{Address, Settings, warn_about_topics};
 
 /// Runs a node until it is told to stop. An error is one line for the operator.
 pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
@@ -34,6 +35,7 @@ pub fn run(arguments: ServeArguments) -> Result<(), Box<dyn Error>> {
 }
 
 fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Error>> {
+    let admin_port = AdminPort::load(settings)?;
     let (events, notifier) = Events::new();
     notifier.relay(StopSignals::block())?;
     let limits = host::raise_limits();
@@ -52,7 +54,8 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
     let names = settings.listeners.iter().map(|listener| listener.name.as_str());
     let advertised = Address::list(names.zip(&addresses));
     let peer_port = open_peer_port(settings, &addresses[0], security)?;
-    let readiness = start_admin(&settings.admin_listen)?;
+    let metrics = Metrics::new(settings.clone());
+    let readiness = admin_port.open(&addresses, &metrics)?;
     let log = MetadataLog::open(data_dir.path(), settings)?;
     let for_links = peer_port.as_ref().map_or(0, |_| limits.descriptors / PEER_DESCRIPTORS_DIVISOR);
     let plan = Plan::new(settings, cores, limits.descriptors - for_links, data_dir.path())
@@ -76,6 +79,7 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
     let metadata = (starting, image.clone());
     let server =
         Server::open((settings, security), plan, data_dir, metadata, (&events, &notifier))?;
+    metrics.attach(&server);
 
     let signal = match events.wait_for(Event::Serving) {
         Ok(()) => {
@@ -92,6 +96,7 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
             }
             readiness.set_ready(control.lease());
             info!("ready: listening on {address}");
+            host::service::ready();
             events.wait_for_interruption()
         }
         Err(interruption) => interruption,
@@ -99,6 +104,7 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
     let Interruption::Signal(signal) = signal else { return Err(signal.into()) };
     info!("stopping on {signal}");
     readiness.set_stopping();
+    host::service::stopping();
     if settings.peers.is_some() {
         control.hand_over();
         match events.wait_for(Event::MayStop) {
@@ -126,20 +132,4 @@ fn open_peer_port(
     let address = peers.voters.get(&settings.node_id).cloned().unwrap_or_else(unlisted);
     info!(%address, "listening for other nodes on {bound}");
     Ok(Some(PeerPort { listener, address, tls: security.peers.clone() }))
-}
-
-fn start_admin(listen: &AdminListen) -> Result<Readiness, Box<dyn Error>> {
-    let readiness = Readiness::default();
-    let (AdminListen::Default(address) | AdminListen::Chosen(address)) = listen;
-    match (host::bind(address, "--admin-listen"), listen) {
-        (Ok(listener), _) => {
-            info!("health probes are at http://{}/health/ready", listener.local_addr()?);
-            admin::spawn(listener, readiness.clone())
-                .map_err(|error| format!("cannot start the admin listener's thread: {error}"))?;
-        }
-        // Several nodes on one machine should start without each needing this flag.
-        (Err(error), AdminListen::Default(_)) => warn!("running without health probes: {error}"),
-        (Err(error), AdminListen::Chosen(_)) => return Err(error.into()),
-    }
-    Ok(readiness)
 }
