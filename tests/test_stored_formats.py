@@ -32,6 +32,7 @@ SETTINGS = {
 # The samples were written by two shards, with a peer port.
 NODES = {
     "two-shards-alone": (2, {}),
+    "one-shard-alone": (1, {}),
     "one-shard-with-a-peer-port": (
         1,
         {"peer.listen": f"{HOST}:0", "broker.session.timeout.ms": 2000},

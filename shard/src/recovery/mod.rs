@@ -125,7 +125,7 @@ async fn remove(
     deleted: &BTreeSet<Removal>,
     journal_files: &[(String, u64)],
 ) -> Result<(), StorageError> {
-    if volume.has_roster.get() && !deleted.is_empty() {
+    if !deleted.is_empty() {
         for id in roster::partitions(volume).await? {
             if deleted.contains(&Removal::Topic(id.topic)) {
                 roster::strike(volume, id).await?;

@@ -4,6 +4,8 @@
 //! `lost/` has the journals that could not be read, and a directory for each replica that lost
 //! records. There a mark keeps the replica from being loaded until it has been salvaged, and what it
 //! could not use waits until it is in sync again.
+//!
+//! Entries are struck on a node without peers too, since it may have had some and may have again.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -127,9 +129,6 @@ pub(super) async fn give_up_journal(
 
 /// Returns once a start no longer misses the journal.
 pub(super) async fn strike_journal(volume: &Volume, number: usize) -> Result<(), StorageError> {
-    if !volume.has_roster.get() {
-        return Ok(());
-    }
     volume.change(&volume.enrolled_journal(number), Change::RemoveFile).await?;
     volume.change(volume.root(), Change::SyncAll).await
 }
@@ -151,9 +150,6 @@ pub(crate) async fn discard_journals(volume: &Volume) -> Result<(), StorageError
 
 /// For a replica that is removed. It is durable after the next [`Change::SyncAll`].
 pub(super) async fn strike(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
-    if !volume.has_roster.get() {
-        return Ok(());
-    }
     volume.change(&volume.enrolled(id), Change::RemoveFile).await?;
     volume.change(&volume.aside(id), Change::RemoveDirectory).await
 }
