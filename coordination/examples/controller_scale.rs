@@ -99,6 +99,7 @@ fn place(meter: &mut Meter) {
             session: Default::default(),
             rack: Some(format!("rack{}", node % RACKS)),
             lost: Vec::new(),
+            formats: corelog_wire::FormatRange::SUPPORTED,
         };
         let epoch = meter.run(RegisterNode { registration }).expect("the id is free");
         meter.run(UnfenceNode(NodeId(node), epoch));

@@ -78,6 +78,7 @@ fn replicating_allocates_nothing() {
         rack: None,
         state: NodeState::Active,
         draining: false,
+        formats: corelog_wire::FormatRange::SUPPORTED,
     });
     let partition = Partition::new(vec![NodeId(0), NodeId(1)], 2);
     let (mut actions, mut to_do) = (Vec::with_capacity(16), VecDeque::with_capacity(16));

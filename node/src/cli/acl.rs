@@ -105,7 +105,7 @@ impl Command {
             }
         };
         let rows = acls.into_iter().map(|acl| {
-            let Acl { resource, pattern, name, principal, host, operation, permission } = acl;
+            let Acl { resource, pattern, name, principal, host, operation, permission, .. } = acl;
             [
                 json!(principal),
                 json!(host),
@@ -147,8 +147,9 @@ impl Rules {
                 self.users.iter().flat_map(|user| self.hosts.iter().map(move |it| (user, it)))
             {
                 acls.extend(self.operations.iter().map(|&operation| {
-                    let (name, principal, host) = (name.to_owned(), principal(user), host.clone());
-                    Acl { resource, pattern, name, principal, host, operation, permission }
+                    Acl::new(permission, principal(user), operation, resource, name)
+                        .pattern(pattern)
+                        .host(host)
                 }));
             }
         }

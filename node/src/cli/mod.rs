@@ -26,6 +26,7 @@ use clap_complete::Shell;
 use failure::{Failure, exit_code};
 use remote::Remote;
 pub use serve::ServeArguments;
+pub use syntax::Place;
 
 #[derive(Debug, Parser)]
 #[command(version, about, after_help = "Exit codes: 0 success, 1 failure, 2 wrong usage.")]

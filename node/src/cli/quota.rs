@@ -97,7 +97,7 @@ impl Owner {
             Some(name) if name == EACH => QuotaName::Each,
             Some(name) => QuotaName::Named(name),
         });
-        QuotaEntity { user, client_id }
+        QuotaEntity::new(user, client_id)
     }
 }
 

@@ -31,7 +31,7 @@ pub struct ServeArguments {
     /// The nodes that found the cluster, or through which to join it [default: this node alone]
     #[arg(long, value_name = "ID@HOST:PORT,...")]
     voters: Option<String>,
-    /// The HTTP listener for health probes [default: 127.0.0.1:9644]
+    /// The HTTP listener for health probes, metrics and the console [default: 127.0.0.1:9644]
     #[arg(long, value_name = "HOST:PORT")]
     admin_listen: Option<String>,
 }

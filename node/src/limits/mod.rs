@@ -85,8 +85,8 @@ pub const LOCK_PATIENCE: Duration = Duration::from_secs(3);
 pub const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Descriptors that no shard or connection may take: the logs, the listeners, the metadata, and
-/// the admin listener's connections.
-pub const NODE_DESCRIPTORS: usize = 28 + MAX_ADMIN_CONNECTIONS;
+/// the connections of the admin listener and its console.
+pub const NODE_DESCRIPTORS: usize = 28 + MAX_ADMIN_CONNECTIONS + CONSOLE_DESCRIPTORS;
 
 /// A node with a peer port keeps this fraction of its descriptors from clients and files, for links.
 pub const PEER_DESCRIPTORS_DIVISOR: u64 = 8;

@@ -21,7 +21,7 @@ use rustls::ServerConfig;
 use tracing::warn;
 
 pub use self::authorizer::Authorizer;
-use self::certificates::Reloading;
+pub use self::certificates::{Reloading, server_config};
 pub use self::client::{Client, Resource};
 pub use self::first_user::{FirstUser, decoy_key, random_text};
 pub use self::peers::PeerTls;
@@ -66,7 +66,7 @@ impl Security {
 
 impl Gate {
     fn load(listener: &Listener) -> Result<Gate, String> {
-        let tls = listener.tls.as_ref().map(|tls| Reloading::new(tls, certificates::server_config));
+        let tls = listener.tls.as_ref().map(|tls| Reloading::new(tls, server_config));
         let tokens = listener.sasl.as_ref().and_then(|sasl| sasl.tokens.as_ref());
         Ok(Gate {
             name: listener.name.clone(),

@@ -149,7 +149,9 @@ fn check_quorum(
         let has = |role| items(text).any(|item| item == role);
         if !has("broker") {
             Err("every corelog node holds partitions, so add broker".to_owned())
-        } else if !has("controller") && voters.is_none_or(|voters| voters.contains_key(&node_id)) {
+        } else if !has("controller") && voters.is_none() {
+            Err("add controller, or name the nodes to join in controller.quorum.voters".to_owned())
+        } else if !has("controller") && voters.is_some_and(|voters| voters.contains_key(&node_id)) {
             Err("this node is a voter, so add controller, or name other voters".to_owned())
         } else {
             Ok(())

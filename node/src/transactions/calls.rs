@@ -143,3 +143,9 @@ async fn serve(shard: Rc<Shard>, peer: NodeId, id: u64, question: Question) {
     };
     send(&shard, peer, id, true, &answer);
 }
+
+#[test]
+fn calls_keep_their_encoding() {
+    crate::control::encodings::check::<Question>("Question");
+    crate::control::encodings::check::<Answer>("Answer");
+}

@@ -112,6 +112,7 @@ impl Rig {
             rack: None,
             state: NodeState::Active,
             draining: false,
+            formats: corelog_wire::FormatRange::SUPPORTED,
         };
         let mut rig = Rig {
             now: Duration::ZERO,
