@@ -2,6 +2,7 @@
 
 use uuid::Uuid;
 
+use super::pending::Pending;
 use super::timers::{Timer, Timers};
 use super::{Config, Effects, Name, Reply, Ticket};
 use crate::metadata::Image;
@@ -16,6 +17,7 @@ pub struct Context<'a> {
     /// By how much the group may grow, as of the start of the call.
     pub room: Usage,
     pub effects: &'a mut Effects,
+    pub pending: &'a mut Pending,
     pub timers: &'a mut Timers,
     pub random: &'a mut fastrand::Rng,
 }

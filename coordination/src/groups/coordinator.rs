@@ -126,18 +126,15 @@ impl Coordinator {
         now_ms: i64,
         effects: &mut Effects,
     ) -> Reply {
-        let (id, mut pending) =
-            (self.name_of(&request.group_id), std::mem::take(&mut self.pending));
-        let is_full = self.groups.len() + pending.groups() >= self.config.max_groups;
+        let id = self.name_of(&request.group_id);
+        let is_full = self.groups.len() + self.pending.groups() >= self.config.max_groups;
         let response = self.with_group(&id, image, now_ms, effects, |group, cx| {
             Group::answer_commit(cx, request, |cx, commits| {
                 group.check_producer(cx, request, &commits)?;
                 let room = if is_full && !group.exists() { 0 } else { cx.room.offsets };
-                let room = room.saturating_sub(pending.bytes);
-                pending.add(transaction, (&id, commits), room, cx.effects)
+                cx.pending.add(transaction, (&id, commits), room, cx.effects)
             })
         });
-        self.pending = pending;
         Reply::OffsetCommit(response)
     }
 
@@ -224,6 +221,7 @@ impl Coordinator {
             now_ms,
             room,
             effects,
+            pending: &mut self.pending,
             timers: &mut self.timers,
             random: &mut self.random,
         };

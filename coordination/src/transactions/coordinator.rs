@@ -157,10 +157,7 @@ impl Coordinator {
             (None, _) => return Err(InvalidProducerIdMapping),
             (Some(old), _) => {
                 let mut new = old.clone();
-                if let Step::Enlist { adds: true, .. } = step {
-                    new.number_in(self.epoch);
-                }
-                let answer = new.take(step, image, now_ms)?;
+                let answer = new.take(step, self.epoch, image, now_ms)?;
                 (new, answer)
             }
         };

@@ -1,5 +1,7 @@
 //! What one partition knows of transactions: which are open, which were aborted, and each producer's
 //! last marker. It follows from the log's batches alone, so every replica has it.
+//!
+//! Checkpoints store a [`Ledger`], so it and the types of its fields are a disk format.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;

@@ -92,8 +92,14 @@ impl Transaction {
         })
     }
 
-    /// After an error it must be thrown away.
-    pub(super) fn take(&mut self, step: &Step, image: &Image, now_ms: i64) -> Outcome {
+    /// `epoch` is the coordinator's. After an error the transaction must be thrown away.
+    pub(super) fn take(
+        &mut self,
+        step: &Step,
+        epoch: LeaderEpoch,
+        image: &Image,
+        now_ms: i64,
+    ) -> Outcome {
         match *step {
             Step::Init { timeout_ms, known, spare } => self.init(timeout_ms, known, spare),
             Step::Enlist { producer, ref partitions, adds } => {
@@ -102,20 +108,13 @@ impl Transaction {
                     return Ok(None);
                 }
                 if adds {
-                    self.add(partitions, image, now_ms)?;
+                    self.add(partitions, epoch, image, now_ms)?;
                 }
                 Ok(Some(Answer::Enlisted(self.enlisted(partitions))))
             }
             Step::End { producer, is_commit, bumps, spare } => {
                 self.end(producer, is_commit, bumps, spare, now_ms)
             }
-        }
-    }
-
-    /// A coordinator that lost records in an unclean election must not use their numbers again.
-    pub(super) fn number_in(&mut self, epoch: LeaderEpoch) {
-        if !matches!(self.state, State::Ongoing | State::Ending { .. }) {
-            self.number = self.number.max((epoch.0.max(0) as u64) << 32);
         }
     }
 
@@ -174,12 +173,14 @@ impl Transaction {
     fn add(
         &mut self,
         new: &[PartitionId],
+        epoch: LeaderEpoch,
         image: &Image,
         now_ms: i64,
     ) -> Result<(), ResponseError> {
         if self.state != State::Ongoing {
             (self.state, self.started_ms, self.previous) = (State::Ongoing, now_ms, None);
-            self.number += 1;
+            // A coordinator that lost records in an unclean election must not reuse their numbers.
+            self.number = self.number.max((epoch.0.max(0) as u64) << 32) + 1;
         }
         for id in new {
             // The node that asks may have newer metadata. A partition that is missing later is deleted.

@@ -1,10 +1,12 @@
 use bytes::Bytes;
+use corelog_wire::ProducerId;
 use kafka_protocol::ResponseError::*;
 use kafka_protocol::messages::GroupId;
 
 use super::requests::*;
 use super::rig::*;
 use crate::groups::{Config, Request, text};
+use crate::transactions::TransactionId;
 
 #[test]
 fn a_full_group_refuses_newcomers_and_serves_its_members() {
@@ -37,6 +39,20 @@ fn at_the_bound_on_offsets_the_old_ones_can_still_move() {
     assert_eq!(rig.commit(commit("", -1, "t", &[(2, 1)])), [Some(InvalidCommitOffsetSize)]);
     assert_eq!(rig.commit(commit("", -1, "t", &[(1, 2); 1_000])), [None; 1_000]);
     assert_eq!((rig.offsets(), rig.log.len()), (vec!["t-0@1".into(), "t-1@2".into()], 3));
+}
+
+#[test]
+fn the_offsets_of_a_transaction_count_once_against_the_bound_on_offsets() {
+    // Its record takes 257 bytes, and each offset 130.
+    let mut rig = Rig::new(Config { max_offsets_bytes: 600, ..config() });
+    let transaction = TransactionId { producer: ProducerId(1), number: 1 };
+    let errors = [0, 1, 2].map(|index| {
+        let request = Request::TxnOffsetCommit(commit("", -1, "t", &[(index, 1)]), transaction);
+        let ticket = rig.send(9, request);
+        error(reply!(rig, OffsetCommit, ticket).topics[0].partitions[0].error_code)
+    });
+    assert_eq!(errors, [None, None, Some(InvalidCommitOffsetSize)]);
+    assert_eq!(rig.commit(commit("", -1, "t", &[(3, 1)])), [Some(InvalidCommitOffsetSize)]);
 }
 
 #[test]
