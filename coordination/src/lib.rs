@@ -1,4 +1,6 @@
 //! corelog's decisions, as state machines with no I/O, clock, thread or unseeded randomness.
+//!
+//! This crate is a part of the node, and no public API: any release may change any of it.
 
 #![forbid(unsafe_code)]
 

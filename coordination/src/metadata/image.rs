@@ -49,16 +49,6 @@ struct Holdings {
     removals: OrdSet<Removal>,
 }
 
-/// A partition that differs between two images.
-#[derive(Clone, Copy, Debug)]
-pub struct PartitionChange<'a> {
-    pub id: PartitionId,
-    /// `None` if it is new.
-    pub before: Option<&'a Partition>,
-    /// `None` if its topic was deleted.
-    pub after: Option<&'a Partition>,
-}
-
 pub enum TopicChange<'a> {
     Created(&'a Arc<Topic>),
     Changed(&'a Arc<Topic>),
@@ -87,7 +77,7 @@ impl Image {
         self.nodes.get(&id)
     }
 
-    pub fn existing_node(&self, id: NodeId) -> Result<&Node, Refusal> {
+    pub(super) fn existing_node(&self, id: NodeId) -> Result<&Node, Refusal> {
         let message = || format!("Node {id} is not in the cluster.");
         self.node(id).ok_or_else(|| Refusal::new(BrokerIdNotRegistered, message()))
     }
@@ -136,20 +126,12 @@ impl Image {
         self.holdings.get(&node).into_iter().flat_map(|held| held.removals.iter().copied())
     }
 
-    /// The deleted topics among the node's removals.
-    pub fn deleted_topics(&self, node: NodeId) -> impl Iterator<Item = TopicId> {
-        self.removals(node).filter_map(|removal| match removal {
-            Removal::Topic(id) => Some(id),
-            Removal::Replica(..) => None,
-        })
-    }
-
     /// Whether the topic was deleted, and some node may still have its data.
     pub fn is_deleted(&self, id: TopicId) -> bool {
         self.nodes().any(|node| self.must_remove(node.id, Removal::Topic(id)))
     }
 
-    pub fn must_remove(&self, node: NodeId, removal: Removal) -> bool {
+    pub(super) fn must_remove(&self, node: NodeId, removal: Removal) -> bool {
         self.holdings.get(&node).is_some_and(|held| held.removals.contains(&removal))
     }
 
@@ -186,28 +168,6 @@ impl Image {
             DiffItem::Add(_, topic) => TopicChange::Created(topic),
             DiffItem::Update { new: (_, topic), .. } => TopicChange::Changed(topic),
             DiffItem::Remove(_, topic) => TopicChange::Deleted(topic),
-        })
-    }
-
-    /// How the partitions differ from those of `earlier`, in the order of their ids.
-    pub fn partition_changes_since<'a>(
-        &'a self,
-        earlier: &'a Image,
-    ) -> impl Iterator<Item = PartitionChange<'a>> {
-        earlier.by_id.diff(&self.by_id).flat_map(|change| {
-            let (topic, old, new): (_, &[Arc<Partition>], &[Arc<Partition>]) = match change {
-                DiffItem::Add(id, new) => (*id, &[], &new.partitions),
-                DiffItem::Update { old: (id, old), new: (_, new) } => {
-                    (*id, &old.partitions, &new.partitions)
-                }
-                DiffItem::Remove(id, old) => (*id, &old.partitions, &[]),
-            };
-            let differing = (0..old.len().max(new.len())).filter(|&at| old.get(at) != new.get(at));
-            differing.map(move |at| PartitionChange {
-                id: PartitionId { topic, index: at as i32 },
-                before: old.get(at).map(Arc::as_ref),
-                after: new.get(at).map(Arc::as_ref),
-            })
         })
     }
 

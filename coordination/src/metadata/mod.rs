@@ -65,20 +65,24 @@ pub mod security;
 pub(crate) mod tests;
 mod topic_name;
 
-pub use alter_settings::{AlterSettings, Revision, SetDefaults};
+pub(crate) use alter_settings::SetDefaults;
+pub use alter_settings::{AlterSettings, Revision};
 pub use controller::{AllocateProducerIds, Command, Controller, Decision, Refusal};
 pub use create_partitions::{CreatePartitions, Growth};
 pub use create_topics::{Assignment, CreateMode, CreateTopics, NewTopic, TopicDefaults};
-pub use delete_topics::{DeleteTopics, Purge, TopicRef};
-pub use elections::{ElectLeaders, Election, ReturnLeaders};
-pub use encoding::{DecodeError, decode_records, encode_records};
-pub use image::{Image, PartitionChange, TopicChange};
-pub use in_sync::{ChangeInSync, ReportLoss, Resign};
-pub use nodes::{FenceNodes, RegisterNode, RemoveNode, StopNode, UnfenceNode};
+pub(crate) use delete_topics::Purge;
+pub use delete_topics::{DeleteTopics, TopicRef};
+pub(crate) use elections::ReturnLeaders;
+pub use elections::{ElectLeaders, Election};
+pub(crate) use encoding::encode_records;
+pub use encoding::{DecodeError, decode_records};
+pub use image::{Image, TopicChange};
+pub(crate) use in_sync::{ChangeInSync, ReportLoss, Resign};
+pub(crate) use nodes::StopNode;
+pub use nodes::{FenceNodes, RegisterNode, RemoveNode, UnfenceNode};
 pub use placement::check_replicas;
-pub use planning::{
-    is_safe_to_stop, partitions_that_need, plan_decommission, plan_growth, plan_rebalance,
-};
-pub use reassignment::{Decommission, GrowInternalTopics, Reassign, Reassignment, Recommission};
+pub use planning::{partitions_that_need, plan_decommission, plan_growth, plan_rebalance};
+pub(crate) use reassignment::GrowInternalTopics;
+pub use reassignment::{Decommission, Reassign, Reassignment, Recommission};
 pub use record::{ClusterDefaults, ClusterId, Node, NodeState, Partition, Record, Removal, Topic};
 pub use topic_name::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC, check_topic_name, is_reserved_topic_name};

@@ -10,17 +10,12 @@ use super::{Image, Reassignment, Refusal, Topic};
 use crate::limits::MAX_REBALANCE_PASSES;
 
 /// The partitions that would be below their minimum in sync, or without a leader, if the node
-/// stopped now.
+/// stopped now. Whether the quorum needs it is not in the image.
 pub fn partitions_that_need(image: &Image, node: NodeId) -> impl Iterator<Item = PartitionId> {
     let needy = image.partitions_on(node).filter(move |(_, partition)| {
         partition.in_sync.contains(&node) && partition.in_sync.len() <= partition.min_in_sync.into()
     });
     needy.map(|(id, _)| id)
-}
-
-/// Whether no partition needs the node. Whether the quorum does is not in the image.
-pub fn is_safe_to_stop(image: &Image, node: NodeId) -> bool {
-    partitions_that_need(image, node).next().is_none()
 }
 
 /// The reassignments that take every replica off a node, running or not. Each partition keeps its

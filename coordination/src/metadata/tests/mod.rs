@@ -9,6 +9,7 @@ mod reassignment;
 mod security;
 mod topics;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use corelog_wire::peer::{InSyncChange, InSyncRefusal, InSyncRequest, Registration};
@@ -223,4 +224,14 @@ fn assigned(name: &str, assignments: &[(i32, &[i32])]) -> NewTopic {
     let assignment =
         |&(partition, nodes): &(i32, &[i32])| Assignment { partition, replicas: ids(nodes) };
     NewTopic { assignments: assignments.iter().map(assignment).collect(), ..named(name) }
+}
+
+/// A partition before and after: `None` if it is new, or its topic was deleted.
+type Change<'a> = (PartitionId, Option<&'a Partition>, Option<&'a Partition>);
+
+/// The partitions that differ, in the order of their ids.
+fn partition_changes<'a>(earlier: &'a Image, later: &'a Image) -> Vec<Change<'a>> {
+    let ids = BTreeSet::from_iter(earlier.partitions().chain(later.partitions()).map(|it| it.0));
+    let all = ids.into_iter().map(|id| (id, earlier.partition(id), later.partition(id)));
+    all.filter(|(_, before, after)| before != after).collect()
 }

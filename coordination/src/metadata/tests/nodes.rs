@@ -78,8 +78,8 @@ fn one_decision_moves_all_partitions_with_one_record_for_each_topic() {
     let before = cluster.image().clone();
     assert_eq!(cluster.controller.decide(cluster.fencing(&[1, 2, 1])).records.len(), 2 + 2);
     cluster.fence(&[1, 2]);
-    for change in cluster.image().partition_changes_since(&before) {
-        let (before, after) = (change.before.unwrap(), change.after.unwrap());
+    for (_, before, after) in partition_changes(&before, cluster.image()) {
+        let (before, after) = (before.unwrap(), after.unwrap());
         assert!(after.leader > Some(NodeId(2)));
         assert_eq!(after.leader_epoch.0, i32::from(before.leader != after.leader));
     }
@@ -90,7 +90,7 @@ fn one_decision_moves_all_partitions_with_one_record_for_each_topic() {
 #[test]
 fn a_stopping_node_hands_over_and_is_not_unfenced() {
     let mut cluster = Cluster::with(&[1, 2, 3]);
-    assert!(is_safe_to_stop(cluster.image(), NodeId(1)));
+    assert_eq!(partitions_that_need(cluster.image(), NodeId(1)).next(), None);
     cluster.run(StopNode(NodeId(1), cluster.epoch(1)));
     assert_eq!(cluster.state(), (2, vec![2, 3], vec![]));
     cluster.assert_idle(UnfenceNode(NodeId(1), cluster.epoch(1)));

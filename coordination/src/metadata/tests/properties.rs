@@ -129,11 +129,7 @@ impl Run {
 
     fn check_changes(&mut self, earlier: &Image) {
         let image = self.cluster.image();
-        let mut replayed = BTreeMap::from_iter(earlier.partitions());
-        for PartitionChange { id, before, after } in image.partition_changes_since(earlier) {
-            assert_ne!(before, after);
-            assert_eq!(replayed.remove(&id), before);
-            replayed.extend(after.map(|after| (id, after)));
+        for (id, before, after) in partition_changes(earlier, image) {
             let complete = self.complete.entry(id).or_default();
             match (before, after) {
                 (None, Some(after)) => complete.extend(&after.replicas),
@@ -150,7 +146,6 @@ impl Run {
                 _ => assert!(image.is_deleted(id.topic)),
             }
         }
-        assert!(replayed.into_iter().eq(image.partitions()));
     }
 
     fn check_state(&mut self) {

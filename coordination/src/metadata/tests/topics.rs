@@ -87,14 +87,15 @@ fn a_deleted_topic_frees_its_name_and_is_listed_for_each_holder_until_that_one_p
     assert_eq!(cluster.create(vec![named("a_b")]), [None]);
     assert_eq!(cluster.image().topic_by_id(old), None);
     let listed = |cluster: &Cluster| {
-        [1, 2, 3].map(|node| Vec::from_iter(cluster.image().deleted_topics(NodeId(node))))
+        [1, 2, 3].map(|node| Vec::from_iter(cluster.image().removals(NodeId(node))))
     };
-    assert_eq!(listed(&cluster), [vec![old], vec![old], vec![]]);
+    let gone = Removal::Topic(old);
+    assert_eq!(listed(&cluster), [vec![gone], vec![gone], vec![]]);
 
     let removals = [old, cluster.topic("a_b").id].map(Removal::Topic).to_vec();
     let purge = |node| Purge { node: NodeId(node), removals: removals.clone() };
     cluster.run(purge(1));
-    assert_eq!(listed(&cluster), [vec![], vec![old], vec![]]);
+    assert_eq!(listed(&cluster), [vec![], vec![gone], vec![]]);
     [1, 3, 9].into_iter().for_each(|node| cluster.assert_idle(purge(node)));
     cluster.run(purge(2));
     assert!(!cluster.image().is_deleted(old));
