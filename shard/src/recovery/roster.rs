@@ -5,7 +5,8 @@
 //! records. There a mark keeps the replica from being loaded until it has been salvaged, and what it
 //! could not use waits until it is in sync again.
 //!
-//! Entries are struck on a node without peers too, since it may have had some and may have again.
+//! A node without peers may have had some and may have again. It adds no entry and misses no
+//! journal, but it strikes entries, and loads no partition that is known to have lost records.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -77,7 +78,7 @@ pub(crate) async fn partitions_in(
 /// Fails if the partition is marked as lost.
 pub(crate) async fn check_mark(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
     let mark = volume.loss_mark(id);
-    if volume.has_roster.get() && exists(volume, &mark).await? {
+    if exists(volume, &mark).await? {
         let what = "this file says that the partition may lack acknowledged records";
         return Err(StorageError::damaged(&mark, 0, what));
     }
@@ -86,7 +87,7 @@ pub(crate) async fn check_mark(volume: &Volume, id: PartitionId) -> Result<(), S
 
 /// For a partition that has no checkpoint: fails if it has had one.
 pub(crate) async fn check_is_new(volume: &Volume, id: PartitionId) -> Result<(), StorageError> {
-    if volume.has_roster.get() && exists(volume, &volume.enrolled(id)).await? {
+    if exists(volume, &volume.enrolled(id)).await? {
         let what = "the partition's files are gone, and it had records";
         return Err(StorageError::damaged(&volume.checkpoint(id, 0), 0, what));
     }

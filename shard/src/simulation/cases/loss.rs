@@ -141,6 +141,29 @@ fn a_directory_that_vanishes_after_a_clean_stop_is_missed_but_a_removed_one_is_n
 }
 
 #[test]
+fn a_start_without_peers_does_not_pass_over_the_mark_of_a_loss() {
+    let mut rig = killed(0);
+    rig.disk.erase(&rig.paths.journal(0));
+    rig.start();
+    rig.cut_power();
+    // The operator lets one partition go on from its checkpoint.
+    rig.disk.erase(&rig.paths.loss_mark(B));
+    rig.acknowledged.remove(&(B, Offset(0)));
+    rig.config.has_peers = false;
+    rig.assert_starts_without_a();
+}
+
+#[test]
+fn a_start_without_peers_misses_a_directory_that_the_roster_lists() {
+    let mut rig = killed(0);
+    rig.start();
+    rig.stop();
+    rig.disk.erase(&rig.paths.partition(A));
+    rig.config.has_peers = false;
+    rig.assert_starts_without_a();
+}
+
+#[test]
 fn fewer_or_more_shards_lose_no_journal() {
     let mut rig = killed(0);
     for shards in [3, 1, 2] {
