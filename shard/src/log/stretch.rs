@@ -21,7 +21,7 @@ impl SegmentView<'_> {
     /// The stretch of about [`SCAN_BYTES`] at most that begins at the last mark up to `offset`. If
     /// the index is lost too, all from `offset` on is bad. An error says nothing about the bytes.
     pub async fn stretch_at(&self, offset: Offset) -> Result<Stretch, StorageError> {
-        let marks = match bad_or(self.marks_from(offset).await)? {
+        let marks = match bad_or(self.marks_from(offset, SCAN_BYTES).await)? {
             Ok(marks) => marks,
             Err(cause) => {
                 return Ok(Stretch { offsets: offset..self.segment.end.offset, bytes: Err(cause) });
@@ -42,13 +42,18 @@ impl SegmentView<'_> {
         Ok(Stretch { offsets: from.offset..end.offset, bytes })
     }
 
-    /// Two or more, if `offset` is below the end.
-    pub async fn marks_from(&self, offset: Offset) -> Result<Vec<Mark>, StorageError> {
+    /// The marks from the last one up to `offset`, as far as `max_bytes` reach. There are two or
+    /// more, if `offset` is below the end.
+    pub async fn marks_from(
+        &self,
+        offset: Offset,
+        max_bytes: usize,
+    ) -> Result<Vec<Mark>, StorageError> {
         let first = self.last_where(0, |mark| mark.offset <= offset).await?;
         let mut marks = vec![self.mark(first).await?];
         for number in first + 1..=self.last() {
             let mark = self.mark(number).await?;
-            if marks.len() > 1 && mark.position - marks[0].position > SCAN_BYTES as u64 {
+            if marks.len() > 1 && mark.position - marks[0].position > max_bytes as u64 {
                 break;
             }
             marks.push(mark);

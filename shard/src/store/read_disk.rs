@@ -107,15 +107,7 @@ impl Store {
                 return Ok(span);
             }
         }
-        let first = view.last_where(0, |mark| mark.offset <= offset).await?;
-        let mut marks = vec![view.mark(first).await?];
-        for number in first + 1..=view.last() {
-            let mark = view.mark(number).await?;
-            if marks.len() > 1 && mark.position - marks[0].position > len as u64 {
-                break;
-            }
-            marks.push(mark);
-        }
+        let marks = view.marks_from(offset, len).await?;
         let (from, to) = (marks[0], marks[marks.len() - 1]);
         let (chunks, has_read_ahead) = (OnceCell::new(), Cell::new(false));
         let span = Rc::new(Span { offsets: from.offset..to.offset, chunks, has_read_ahead });

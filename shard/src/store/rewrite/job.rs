@@ -12,7 +12,7 @@ use corelog_wire::limits::MAX_DECOMPRESSED_BYTES;
 
 use crate::StorageError;
 use crate::compaction::sieve::BatchWork;
-use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES};
+use crate::limits::{BUSY_REQUEST_MS, COMPACTION_TURN_MS, INLINE_BATCH_BYTES, SCAN_BYTES};
 use crate::log::segment::{Segment, SegmentId, batches};
 use crate::store::manifest::FileUse;
 use crate::store::{PartitionRef, Store};
@@ -71,7 +71,7 @@ impl<'a> Job<'a> {
             return Err(Stop::Interrupted);
         }
         let piece = async {
-            let marks = view.marks_from(offset).await?;
+            let marks = view.marks_from(offset, SCAN_BYTES).await?;
             let (from, to) = (marks[0], marks[marks.len() - 1]);
             let bytes = view.read_checked(from, to).await?;
             Ok(Some(Piece { segment: segment.id, position: from.position, bytes, end: to.offset }))
