@@ -1,5 +1,6 @@
 //! A shard's storage. It only owns its parts: each file here drives one of them.
 
+mod admission;
 mod append;
 mod cache;
 mod commit;
