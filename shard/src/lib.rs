@@ -2,6 +2,8 @@
 //!
 //! [`Store`] is the whole of a shard's storage. It reaches files through [`disk::Disk`] and time
 //! through [`Scheduler`], so the same code runs on io_uring ([`runtime`]) and in the simulation.
+//!
+//! This crate is internal to corelog and is no public API: any release may change any item.
 
 pub mod buffer;
 mod compaction;

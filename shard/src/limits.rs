@@ -1,4 +1,7 @@
 //! The bounds of a shard's storage, each with its reason.
+//!
+//! `BLOCK_BYTES`, `INDEX_INTERVAL_BYTES` and `PAGE_MARKS` are also part of the format on disk. No
+//! file records them, so a change needs a new format version.
 
 use std::time::Duration;
 

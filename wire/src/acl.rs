@@ -1,4 +1,7 @@
 //! Kafka's access control entries, with the codes that its protocol gives their parts.
+//!
+//! The SDK re-exports [`Operation`], [`PatternType`], [`Permission`] and [`ResourceType`], so they are
+//! public API: their variants, codes and trait implementations must last.
 
 use std::fmt;
 use std::str::FromStr;

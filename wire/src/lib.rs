@@ -1,4 +1,7 @@
 //! Bytes to values and back: Kafka frames, record batches, compression and typed ids. No I/O.
+//!
+//! This crate is internal to corelog and is no public API: any release may change any item, but for
+//! the four enums of [`acl`] that the SDK re-exports.
 
 #![deny(unsafe_code)]
 

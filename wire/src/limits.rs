@@ -9,15 +9,15 @@ pub const MAX_DECOMPRESSED_BYTES: usize = 128 << 20;
 pub const RETAINED_SCRATCH_BYTES: usize = 4 << 20;
 
 /// The least free space that a streaming decoder is given: a whole batch of Java's default size.
-pub const MIN_OUTPUT_STEP_BYTES: usize = 16 << 10;
+pub(crate) const MIN_OUTPUT_STEP_BYTES: usize = 16 << 10;
 
 /// Larger batches are recompressed at no more than the codec's default level. Beyond this size
 /// zstd's highest levels take many seconds and hundreds of megabytes.
-pub const MAX_BYTES_AT_HIGH_LEVEL: usize = 4 << 20;
+pub(crate) const MAX_BYTES_AT_HIGH_LEVEL: usize = 4 << 20;
 
 /// The largest zstd window, as a power of two. Consumers refuse larger ones by default, so such a
 /// batch could never be read. Only as much of a window is touched as the batch decompresses to.
-pub const MAX_ZSTD_WINDOW_LOG: u32 = 27;
+pub(crate) const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 
 /// The most fields (numbers, lengths and strings) in one request. A field can reserve up to 200
 /// bytes of memory however few it took on the wire, so the size of the frame is no bound. This is
@@ -25,22 +25,22 @@ pub const MAX_ZSTD_WINDOW_LOG: u32 = 27;
 pub const MAX_REQUEST_FIELDS: usize = 1 << 20;
 
 /// The most fields in one response: the metadata of a million partitions with three replicas.
-pub const MAX_RESPONSE_FIELDS: usize = 16 << 20;
+pub(crate) const MAX_RESPONSE_FIELDS: usize = 16 << 20;
 
 /// The most fields in a header. It has five of its own, and no tagged field is defined.
 pub const MAX_HEADER_FIELDS: usize = 256;
 
 /// Array lengths up to this one are believed unchecked, which risks about 100 KiB. Tags and most
 /// partition numbers lie below it, and so are not mistaken for lengths that need checking.
-pub const TRUSTED_ARRAY_LENGTH: usize = 1024;
+pub(crate) const TRUSTED_ARRAY_LENGTH: usize = 1024;
 
 /// The records of a batch that compaction is shown together: more than the cache misses that a CPU
 /// can have in flight.
-pub const KEYED_RECORDS_AT_ONCE: usize = 64;
+pub(crate) const KEYED_RECORDS_AT_ONCE: usize = 64;
 
 /// A Produce whose partitions hold less than this on average is copied into one piece, which costs
 /// less than sending its pieces apart.
-pub const MIN_UNCOPIED_RECORDS_BYTES: usize = 2 << 10;
+pub(crate) const MIN_UNCOPIED_RECORDS_BYTES: usize = 2 << 10;
 
 /// A Hello holds one text and a few numbers. This is all that a stranger can make a node reserve.
 pub const MAX_HELLO_HEADER_BYTES: usize = 8 << 10;
@@ -65,15 +65,15 @@ pub const MAX_PEER_LIST_ITEMS: usize = 128 << 10;
 pub const MAX_PEER_TEXT_BYTES: usize = 4 << 10;
 
 /// How deeply a header's tables may nest. The members in a Raft entry, at 9, lie deepest.
-pub const MAX_PEER_TABLE_DEPTH: usize = 12;
+pub(crate) const MAX_PEER_TABLE_DEPTH: usize = 12;
 
 /// A table takes 4 bytes, and the reference to it 4 more. A header with more tables than that allows
 /// refers to some of them many times over.
-pub const MIN_PEER_TABLE_BYTES: usize = 8;
+pub(crate) const MIN_PEER_TABLE_BYTES: usize = 8;
 
 /// How often the verifier may visit a header's bytes, on average. Shared vtables bring an honest
 /// header to about 3; one that refers to a list or a text many times over goes beyond.
-pub const MAX_PEER_HEADER_VISITS: usize = 8;
+pub(crate) const MAX_PEER_HEADER_VISITS: usize = 8;
 
 /// Kafka's range. Fewer make a stolen credential cheap to crack, and more make a login a burden.
 pub const SCRAM_ITERATIONS: std::ops::RangeInclusive<u32> = 4096..=16384;

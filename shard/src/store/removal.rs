@@ -15,7 +15,7 @@ use crate::{StorageError, recovery};
 
 impl Store {
     /// Stops serving a topic at once, and returns a future that removes its files.
-    pub fn delete<I: Iterator<Item = i32>>(
+    pub(crate) fn delete<I: Iterator<Item = i32>>(
         self: &Rc<Self>,
         topic: TopicId,
         indexes: I,

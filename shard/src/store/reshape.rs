@@ -48,7 +48,7 @@ impl Partition {
 impl Store {
     /// Cuts every batch that has a record at or after `offset`, and rolls producers and epochs
     /// back. It follows the appends made so far, and ends once no start can bring them back.
-    pub fn truncate(
+    pub(crate) fn truncate(
         self: &Rc<Self>,
         id: PartitionId,
         offset: Offset,
@@ -57,7 +57,7 @@ impl Store {
     }
 
     /// Like [`Self::truncate`], but drops the whole log, which then begins at `start`.
-    pub fn restart_at(
+    pub(crate) fn restart_at(
         self: &Rc<Self>,
         id: PartitionId,
         start: Offset,

@@ -52,7 +52,7 @@ impl Compression {
     }
 
     /// `None` for a codec without levels.
-    pub fn default_level(self) -> Option<i32> {
+    pub(crate) fn default_level(self) -> Option<i32> {
         match self {
             Self::Gzip => Some(gzip::DEFAULT_LEVEL),
             Self::Zstd => Some(zstd::DEFAULT_LEVEL),
@@ -61,7 +61,7 @@ impl Compression {
     }
 
     /// [`compress`](Self::compress) at `level`, or the nearest that the codec has.
-    pub fn compress_at(self, level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
+    pub(crate) fn compress_at(self, level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
         match self {
             Self::None => out.extend_from_slice(plain),
             Self::Gzip => gzip::compress(level.unwrap_or(gzip::DEFAULT_LEVEL), plain, out),
