@@ -5,7 +5,7 @@ import subprocess
 import uuid
 from contextlib import contextmanager
 
-DEADLINE_SECONDS = 60
+from testbed.waiting import DEADLINE_SECONDS
 
 
 def unique(stem):

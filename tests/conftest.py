@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from commands import CommandLine
+from group import QUICK_GROUPS
+from log_tool import LogTool
 from secured import Estate
 from testbed.cluster import Cluster
 from testbed.node import DEFAULT_SCRATCH, Node, copy_binary, scratch_directory
@@ -80,17 +82,19 @@ def scratch(session_scratch):
 
 
 @pytest.fixture(scope="session")
-def new_node(pytestconfig, session_scratch):
+def corelog_binary(session_scratch):
+    return copy_binary(session_scratch)
+
+
+@pytest.fixture(scope="session")
+def new_node(pytestconfig, session_scratch, corelog_binary):
     """Makes a node of two shards, not yet started, that lasts until the given stack closes."""
     nodes = pytestconfig.stash.setdefault(_NODES, [])
 
     def make(stack, settings=None):
         directory = stack.enter_context(scratch_directory(session_scratch))
         settings = {"journal.bytes": JOURNAL_BYTES, **(settings or {})}
-        binary = session_scratch / "corelog"
-        if not binary.exists():
-            copy_binary(session_scratch)
-        node = stack.enter_context(Node(binary, directory, settings))
+        node = stack.enter_context(Node(corelog_binary, directory, settings))
         nodes.append(node)
         stack.callback(nodes.remove, node)
         return node
@@ -112,14 +116,14 @@ def node(new_node, cleanup):
 
 
 @pytest.fixture(scope="session")
-def new_cluster(pytestconfig, session_scratch):
+def new_cluster(pytestconfig, session_scratch, corelog_binary):
     """Makes a cluster, not yet started, that lasts until the given stack closes."""
     clusters = pytestconfig.stash.setdefault(_CLUSTERS, [])
 
     def make(stack, settings=None, size=3):
         directory = stack.enter_context(scratch_directory(session_scratch))
         settings = {"journal.bytes": JOURNAL_BYTES, **(settings or {})}
-        cluster = stack.enter_context(Cluster(copy_binary(directory), directory, size, settings))
+        cluster = stack.enter_context(Cluster(corelog_binary, directory, size, settings))
         clusters.append(cluster)
         stack.callback(clusters.remove, cluster)
         return cluster
@@ -144,11 +148,23 @@ def any_broker(pytestconfig, new_node):
 
 
 @pytest.fixture(scope="module")
-def corelog(any_broker, session_scratch):
+def address(any_broker):
+    """That of a broker with quick groups, which the tests of one file share."""
+    with ExitStack() as stack:
+        yield any_broker(stack, QUICK_GROUPS)
+
+
+@pytest.fixture(scope="module")
+def corelog(any_broker, corelog_binary):
     """The command line, pointed at a broker that the tests of one file share."""
     with ExitStack() as stack:
-        binary = copy_binary(stack.enter_context(scratch_directory(session_scratch)))
-        yield CommandLine(binary, any_broker(stack, {"group.initial.rebalance.delay.ms": 0}))
+        settings = {"group.initial.rebalance.delay.ms": 0}
+        yield CommandLine(corelog_binary, any_broker(stack, settings))
+
+
+@pytest.fixture(scope="session")
+def log(corelog_binary):
+    return LogTool(corelog_binary)
 
 
 @pytest.fixture(scope="session")

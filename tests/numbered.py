@@ -6,7 +6,7 @@ import struct
 from confluent_kafka import Producer
 
 from testbed.units import KIB, MIB
-from testbed.waiting import DEADLINE_SECONDS
+from testbed.waiting import DEADLINE_SECONDS, attempts
 
 _NOISE = random.Random(0).randbytes(2 * MIB)
 
@@ -49,6 +49,15 @@ class NumberedProducer:
         value = self._value(partition, number)
         self._producer.produce(self._topic, value, partition=partition, on_delivery=delivered)
         self.sent[partition] += 1
+
+    def send_until(self, goal, in_flight, chance):
+        """Returns once `goal` records are acknowledged, with `in_flight` more that are not."""
+        for _ in attempts(f"{goal} acknowledgements"):
+            while self.unacknowledged_records < in_flight:
+                self.send(chance.randrange(len(self.sent)))
+            if self.acknowledged_records >= goal:
+                return
+            self.poll(0.01)
 
     def poll(self, seconds):
         self._producer.poll(seconds)

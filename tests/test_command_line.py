@@ -7,7 +7,8 @@ import subprocess
 import confluent_kafka
 import pytest
 
-from commands import DEADLINE_SECONDS, CommandLine, ends_quietly, numbers, unique
+from commands import CommandLine, ends_quietly, numbers, unique
+from testbed.waiting import DEADLINE_SECONDS
 
 pytestmark = pytest.mark.any_broker
 

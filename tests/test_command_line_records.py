@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from commands import DEADLINE_SECONDS, CommandLine, ends_quietly, numbers, unique
+from commands import CommandLine, ends_quietly, numbers, unique
 from testbed.units import MIB
-from testbed.waiting import wait_for
+from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 any_broker = pytest.mark.any_broker
 EVERY_BYTE = bytes(range(256))

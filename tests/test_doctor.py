@@ -14,7 +14,7 @@ import pytest
 
 from fake_hosts import BOOT_ID, CPUS, HUGE_PAGES, LIMITS, two_socket_server, virtual_machine
 from testbed import mounts
-from testbed.node import as_node_user, copy_binary, scratch_directory
+from testbed.node import as_node_user, scratch_directory
 from testbed.waiting import DEADLINE_SECONDS
 
 UNTUNED = 3
@@ -50,9 +50,8 @@ class Doctor:
 
 
 @pytest.fixture(scope="module")
-def doctor(session_scratch):
-    with scratch_directory(session_scratch) as directory:
-        yield Doctor(copy_binary(directory))
+def doctor(corelog_binary):
+    return Doctor(corelog_binary)
 
 
 @pytest.fixture
@@ -339,7 +338,7 @@ def test_the_disk_of_a_running_node_is_measured_only_on_request(doctor, machine,
 
 
 def test_a_disk_that_is_full_closed_or_without_direct_io_is_not_measured(doctor, scratch):
-    reserve = f"disk.reserve.bytes={shutil.disk_usage(scratch).free}"
+    reserve = f"disk.reserve.bytes={shutil.disk_usage(scratch).total}"
     assert "MiB free" in doctor.here(scratch, "--set", reserve)["disk_not_measured"]
     (scratch / "closed").mkdir(0o555)
     assert "Permission denied" in doctor.here(scratch / "closed")["disk_not_measured"]

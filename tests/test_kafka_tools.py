@@ -4,12 +4,11 @@ import functools
 import json
 import os
 import re
-from contextlib import ExitStack
 
 import pytest
 
 import programs
-from group import QUICK_GROUPS, Group
+from group import Group
 from testbed import batches, topics
 from testbed.raw_client import RawClient
 from testbed.waiting import wait_for
@@ -18,12 +17,6 @@ pytestmark = pytest.mark.any_broker
 
 CONSOLE_CONSUMER = "org.apache.kafka.tools.consumer.ConsoleConsumer"
 CONSUMER_GROUPS = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
-
-
-@pytest.fixture(scope="module")
-def address(any_broker):
-    with ExitStack() as stack:
-        yield any_broker(stack, QUICK_GROUPS)
 
 
 @pytest.fixture

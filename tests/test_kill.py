@@ -10,7 +10,6 @@ from testbed import topics
 from testbed.consuming import read_all
 from testbed.node import cores_for
 from testbed.units import MIB
-from testbed.waiting import attempts
 
 PARTITIONS = 7
 SHARD_COUNTS = (3, 1, 4, 2)
@@ -39,12 +38,7 @@ def test_every_acknowledged_record_is_kept_once_and_in_order(node, kills):
     for shards in itertools.islice(itertools.cycle(SHARD_COUNTS), kills):
         # More than was in flight at the last kill, so that every life acknowledges new records.
         goal = producer.acknowledged_records + chance.randrange(500, 2000)
-        for _ in attempts(f"{goal} acknowledgements"):
-            while producer.unacknowledged_records < MAX_UNACKNOWLEDGED_RECORDS:
-                producer.send(chance.randrange(PARTITIONS))
-            if producer.acknowledged_records >= goal:
-                break
-            producer.poll(0.01)
+        producer.send_until(goal, MAX_UNACKNOWLEDGED_RECORDS, chance)
         node.kill()
         node.cores = cores_for(shards)
         node.start()

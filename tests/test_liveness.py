@@ -1,48 +1,20 @@
 """A node that cannot work gives up its partitions and says so, and a lone node never does."""
 
-import ctypes
-import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import closing
 from http.client import HTTPConnection
-from pathlib import Path
 
 from testbed import topics
 from testbed.raw_client import RawClient
+from testbed.threads import stopped_thread
 from testbed.waiting import DEADLINE_SECONDS, wait_for
-
-PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
-WAIT_FOR_ANY_THREAD = 0x40000000
-
-
-@contextmanager
-def stopped_thread(node, name):
-    """Holds one thread of the node still, as a debugger would, while the others run."""
-    tasks = Path(f"/proc/{node.process.pid}/task").iterdir()
-    thread = min(int(task.name) for task in tasks if (task / "comm").read_text().startswith(name))
-    libc = ctypes.CDLL(None, use_errno=True)
-
-    def ptrace(request):
-        assert libc.ptrace(request, thread, None, None) == 0, os.strerror(ctypes.get_errno())
-
-    ptrace(PTRACE_SEIZE)
-    ptrace(PTRACE_INTERRUPT)
-    os.waitpid(thread, WAIT_FOR_ANY_THREAD)
-    try:
-        yield
-    finally:
-        ptrace(PTRACE_DETACH)
 
 
 def is_ready(node):
-    address = node.process.wait_for_line(r"health probes are at http://([^/]+)/")[1]
-    connection = HTTPConnection(address, timeout=DEADLINE_SECONDS)
-    try:
+    with closing(HTTPConnection(node.admin_address, timeout=DEADLINE_SECONDS)) as connection:
         connection.request("GET", "/health/ready")
         return connection.getresponse().status == 200
-    finally:
-        connection.close()
 
 
 def test_a_node_with_a_stuck_shard_is_fenced_until_the_shard_runs_again(cluster):

@@ -11,11 +11,11 @@ from confluent_kafka import Consumer, Producer
 from prometheus_client.parser import text_string_to_metric_families
 
 from secured import CERTIFICATE, audited, command_line
-from test_liveness import stopped_thread
 from testbed import batches, topics
 from testbed.raw_client import KAFKA_STORAGE_ERROR, PartitionError, RawClient
 from testbed.scraping import commit, scrape
 from testbed.server import REPOSITORY
+from testbed.threads import stopped_thread
 from testbed.units import KIB
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 

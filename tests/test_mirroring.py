@@ -11,11 +11,12 @@ import programs
 from flow import PARTITIONS, QUICK_ABORTS, Flow
 from group import QUICK_GROUPS
 from testbed import topics
+from testbed.building import KAFKA_SCRIPT, QUICK_JVM
 from testbed.certificates import write_properties
 from testbed.consuming import read_all
 from testbed.node import scratch_directory
 from testbed.ports import lasting_ports
-from testbed.server import HOST, REPOSITORY
+from testbed.server import HOST
 from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 pytestmark = pytest.mark.long
@@ -37,7 +38,7 @@ def kafka(session_scratch):
     with scratch_directory(session_scratch) as directory, ExitStack() as stack:
         port, controller_port = lasting_ports(stack, 2)
         command = [
-            *("env", f"JAVA_TOOL_OPTIONS={programs.QUICK_JVM[0]}", REPOSITORY / "scripts/kafka"),
+            *("env", f"JAVA_TOOL_OPTIONS={QUICK_JVM[0]}", KAFKA_SCRIPT),
             *("start", "--data-dir", directory),
             *("--port", port, "--controller-port", controller_port),
         ]

@@ -8,11 +8,11 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from commands import DEADLINE_SECONDS, CommandLine, numbers
+from commands import CommandLine, numbers
 from numbered import NumberedProducer
 from testbed import consuming, topics
 from testbed.units import KIB
-from testbed.waiting import wait_for
+from testbed.waiting import DEADLINE_SECONDS, wait_for
 
 PARTITIONS = 8
 # No test here waits for a node to be fenced, so a busy machine need not fence one by accident.

@@ -9,11 +9,14 @@ import shlex
 import shutil
 import subprocess
 
+import pytest
+
 from testbed.server import REPOSITORY
 
 BUILD_SECONDS = 900
 
 
+@pytest.mark.timeout(BUILD_SECONDS)
 def test_the_readme_example_runs_with_no_c_compiler(node, scratch):
     section = (REPOSITORY / "README.md").read_text().split("## From Rust")[1]
     commands, program = re.findall(r"```(?:sh|rust)\n(.*?)```", section, re.DOTALL)[:2]

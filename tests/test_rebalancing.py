@@ -4,7 +4,6 @@
 """
 
 import time
-from contextlib import ExitStack
 
 import pytest
 
@@ -49,12 +48,6 @@ class Traffic:
             group.wait_for_records(sent)
             assert set(group.records) == sent
             group.wait_for_commits(ends)
-
-
-@pytest.fixture(scope="module")
-def address(any_broker):
-    with ExitStack() as stack:
-        yield any_broker(stack, QUICK_GROUPS)
 
 
 @pytest.mark.any_broker

@@ -1,10 +1,10 @@
 """A start after kill -9 reads a bounded amount, however much is stored."""
 
-import os
 import random
 
 import pytest
 
+from measure.suite.evict import evict
 from testbed import batches, procfs, topics
 from testbed.node import cores_for
 from testbed.raw_client import Produced, RawClient
@@ -14,14 +14,6 @@ PARTITIONS = 16
 JOURNAL_BYTES = 16 * MIB
 # For one shard with that journal. Fixed here, so that the node cannot pass by raising its own.
 MAX_READ_BYTES = 384 * MIB
-
-
-def evict_from_page_cache(directory):
-    """Otherwise a buffered read would not be counted."""
-    for path in filter(lambda path: path.is_file(), directory.rglob("*")):
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 @pytest.mark.timeout(1200)
@@ -42,7 +34,8 @@ def test_bytes_read_at_start_stay_under_the_bound(node, stored_gib, capsys):
         for offset, batch in enumerate([large, small] * rounds):
             append_to_all(client, batch, offset)
     node.kill()
-    evict_from_page_cache(node.data_dir)
+    # Otherwise a buffered read would not be counted.
+    evict(node.data_dir)
 
     node.start()
     with RawClient(node.address) as client:

@@ -1,12 +1,10 @@
 """Real clients commit and abort, and Kafka's tool shows a transaction that is open."""
 
-from contextlib import ExitStack
-
 import pytest
 from confluent_kafka import Producer
 
 import programs
-from group import QUICK_GROUPS, Group
+from group import Group
 from testbed import topics
 from testbed.waiting import DEADLINE_SECONDS
 
@@ -19,12 +17,6 @@ VISIBLE = {
     "read_committed": {"a": 0, "c": 4},
     "read_uncommitted": {"a": 0, "b": 2, "c": 4},
 }
-
-
-@pytest.fixture(scope="module")
-def address(any_broker):
-    with ExitStack() as stack:
-        yield any_broker(stack, QUICK_GROUPS)
 
 
 @pytest.mark.parametrize("client", ["java", "confluent-kafka", "franz-go"])

@@ -20,7 +20,9 @@ DOOMED = "doomed-"
 
 def label(header: bytes, key: bytes | None, value: bytes | None) -> str:
     crc = NULL if value is None else zlib.crc32(value)
-    return f"{header.decode()}:{NULL if key is None else key.decode()}:{crc}"
+    # A marker's header is a number, which may not be text.
+    name = header.decode(errors="backslashreplace")
+    return f"{name}:{NULL if key is None else key.decode()}:{crc}"
 
 
 class Acked(NamedTuple):

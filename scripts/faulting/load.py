@@ -1,7 +1,6 @@
 """Topics, and the client processes that use them while their history is followed."""
 
 import signal
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from faulting.check import Keeps
 from faulting.history import Acked, AckedByLeader, Committed, History, Led, Place, Reached, Read
 from testbed import topics
+from testbed.building import QUICK_JVM, built, classpath
 from testbed.raw_client import PartitionError, RawClient
 from testbed.server import REPOSITORY, Server
 from testbed.waiting import wait_for
@@ -48,19 +48,8 @@ def python_client(module: str = "faulting.clients") -> list[str]:
 
 def java_client() -> list[str]:
     """Builds it if need be."""
-    classpath = ":".join(
-        subprocess.check_output([REPOSITORY / "scripts" / name, argument], text=True).strip()
-        for name, argument in (("programs", "faults"), ("kafka", "classpath"))
-    )
-    quick = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-    return [
-        "java",
-        *quick,
-        "-Dorg.slf4j.simpleLogger.showDateTime=true",
-        "-cp",
-        classpath,
-        "Client",
-    ]
+    options = [*QUICK_JVM, "-Dorg.slf4j.simpleLogger.showDateTime=true"]
+    return ["java", *options, "-cp", classpath(built("faults")), "Client"]
 
 
 class _Client(NamedTuple):

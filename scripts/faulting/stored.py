@@ -27,22 +27,18 @@ def damage(binary: Path, data_dir: Path) -> str | None:
     )
 
 
-def _bytes(data: Any) -> bytes | None:
+def to_bytes(data: Any) -> bytes | None:
+    """A key or a value, from the form that it has in JSON."""
     if data is None:
         return None
     return data.encode() if isinstance(data, str) else b64decode(data["base64"])
 
 
-def _text(header: Any) -> bytes:
-    """A marker's header is a number, which may not be text."""
-    return header.encode() if isinstance(header, str) else header["base64"].encode()
-
-
 def _label(record: Any) -> str:
     """An internal record has no header, and a key that is not text."""
-    key, value = _bytes(record["key"]), _bytes(record["value"])
+    key, value = to_bytes(record["key"]), to_bytes(record["value"])
     if record["headers"]:
-        return history.label(_text(record["headers"][0]["value"]), key, value)
+        return history.label(to_bytes(record["headers"][0]["value"]) or b"", key, value)
     return history.label(b"node:0", (key or b"").hex().encode(), value)
 
 
@@ -63,7 +59,7 @@ def parse(lines: Iterable[str | bytes], compacted: Container[str]) -> dict[Place
             place = line["topic"], line["partition"]
             if attributes & _CONTROL:
                 decided = undecided.pop((place, producer), {})
-                if _bytes(line["key"]) == _COMMIT:
+                if to_bytes(line["key"]) == _COMMIT:
                     found[place] |= decided
             else:
                 log = undecided[place, producer] if attributes & _TRANSACTIONAL else found[place]

@@ -10,7 +10,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from measure import brokers
-from measure.options import new_parser, positive, split_cpus
+from measure.options import new_parser, positive, run_interruptibly, split_cpus
 from measure.ratios import by_round
 from measure.rounds import turns
 from measure.tables import print_table, spread
@@ -79,4 +79,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_interruptibly(main)

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from measure.options import pinned
 from testbed import topics
+from testbed.building import KAFKA_SCRIPT
 from testbed.node import Node, copy_binary, scratch_directory
 from testbed.ports import lasting_ports
 from testbed.raw_client import RawClient
-from testbed.server import HOST, REPOSITORY, Server, set_flags
+from testbed.server import HOST, Server, set_flags
 from testbed.waiting import attempts, wait_for
 
-KAFKA_SCRIPT = str(REPOSITORY / "scripts/kafka")
 # For a start of Kafka that reads every log, or its deletion of thousands of partitions.
 SLOW_SECONDS = 300
 RETENTION_CHECK_MS = 1000

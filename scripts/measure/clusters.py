@@ -123,9 +123,7 @@ class Trio:
 
 
 def _is_compiler(thread: Path) -> bool:
-    with suppress(FileNotFoundError, ProcessLookupError):
-        return (thread / "comm").read_text().startswith(("C1 Compiler", "C2 Compiler"))
-    return False
+    return procfs.thread_name(thread).startswith(("C1 Compiler", "C2 Compiler"))
 
 
 @contextmanager

@@ -10,10 +10,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from measure import figures
-from measure.brokers import KAFKA_SCRIPT, Broker
+from measure.brokers import Broker
 from measure.rounds import BROKER_BUSY, GENERATOR_BUSY, Figures, InvalidRunError
 from measure.workloads import VALUE_BYTES, Workload
 from testbed import procfs
+from testbed.building import KAFKA_SCRIPT
 from testbed.consuming import read_all
 from testbed.raw_client import RawClient
 from testbed.units import GB, MB

@@ -7,7 +7,6 @@ on standard error as it ends. With the defaults it all takes five to six minutes
 
 import argparse
 import os
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -21,7 +20,6 @@ from measure.rounds import (
     KAFKA_SYNCED,
     Figure,
     Figures,
-    InvalidRunError,
     Measurement,
     compare,
     warm_up,
@@ -185,7 +183,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except InvalidRunError as error:
-        sys.exit(f"This run has no figures: {error}")
+    options.run_interruptibly(main)

@@ -7,13 +7,12 @@ import subprocess
 from measure.brokers import Broker
 from measure.rounds import InvalidRunError
 from testbed import procfs
-from testbed.server import REPOSITORY
+from testbed.building import built
 
 
 @functools.cache
 def build() -> str:
-    directory = subprocess.check_output([REPOSITORY / "scripts/programs", "load"], text=True)
-    return f"{directory.strip()}/program"
+    return f"{built('load')}/program"
 
 
 def _command(broker: Broker, name: str, arguments: tuple[object, ...]) -> list[str]:

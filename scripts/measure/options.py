@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from measure.rounds import InvalidRunError
 from testbed.node import DEFAULT_SCRATCH
 
 
@@ -23,13 +24,19 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def directory(text: str) -> Path:
+    if not Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text} is not a directory")
+    return Path(text)
+
+
 def new_node_parser(program: str, description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         program, description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
         "--data-dir",
-        type=Path,
+        type=directory,
         default=DEFAULT_SCRATCH,
         metavar="DIR",
         help="an existing directory on the disk to measure (%(default)s)",
@@ -67,6 +74,8 @@ def run_interruptibly(main: Callable[[], None]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         main()
+    except InvalidRunError as error:
+        sys.exit(f"This run has no figures: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 

@@ -8,7 +8,6 @@ Each run is reported on standard error as it ends.
 """
 
 import argparse
-import sys
 from collections.abc import Mapping
 from functools import partial
 
@@ -22,7 +21,6 @@ from measure.rounds import (
     KAFKA_REUSING,
     KAFKA_SYNCED,
     Figures,
-    InvalidRunError,
     Measurement,
     compare,
     run_once,
@@ -89,7 +87,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except InvalidRunError as error:
-        sys.exit(f"This run has no figures: {error}")
+    options.run_interruptibly(main)

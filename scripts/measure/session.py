@@ -12,6 +12,7 @@ from measure.brokers import Broker
 from measure.clusters import Trio
 from measure.machine import Machine, describe
 from measure.rounds import CORELOG, KAFKA
+from testbed.building import KAFKA_SCRIPT
 from testbed.node import scratch_directory
 
 COLUMNS = {"corelog": CORELOG, "kafka": KAFKA}
@@ -57,11 +58,9 @@ class Session:
 @contextmanager
 def open_session(arguments: argparse.Namespace) -> Iterator[Session]:
     """Takes the options of `options.new_comparing_parser`, and prints what is measured where."""
-    if not arguments.data_dir.is_dir():
-        raise SystemExit(f"--data-dir {arguments.data_dir} is not a directory")
     broker_cpu, generator_cpus = options.split_cpus()
     with scratch_directory(arguments.data_dir) as directory:
-        version = subprocess.check_output([brokers.KAFKA_SCRIPT, "version"], text=True).strip()
+        version = subprocess.check_output([KAFKA_SCRIPT, "version"], text=True).strip()
         print(f"{describe(directory)}. Kafka is version {version}.")
         print(f"The broker is on CPU {broker_cpu}, and the generator on {generator_cpus}.")
         machine = Machine(directory, broker_cpu, arguments.quick)

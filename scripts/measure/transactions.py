@@ -7,7 +7,6 @@ measurement. With the defaults it takes about six minutes. docs/benchmarks.md gi
 
 import argparse
 import statistics
-import sys
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,7 +20,6 @@ from measure.rounds import (
     KAFKA_AGAIN,
     KAFKA_SYNCED,
     Figures,
-    InvalidRunError,
     Measurement,
     compare,
     run_once,
@@ -136,7 +134,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        options.run_interruptibly(main)
-    except InvalidRunError as error:
-        sys.exit(f"This run has no figures: {error}")
+    options.run_interruptibly(main)

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from measure.brokers import KAFKA_SCRIPT, Broker
+from measure.brokers import Broker
 from measure.rounds import BROKER_BUSY, GENERATOR_BUSY, PACED, Figure, Figures, InvalidRunError
 from testbed import procfs
-from testbed.server import REPOSITORY
+from testbed.building import built, classpath
 
 PARTITIONS = 4
 # Collections are few and short, and the heap's first touch is paid before the runs.
@@ -76,13 +76,11 @@ class Transactor:
 
 @contextmanager
 def transactor() -> Iterator[Transactor]:
-    classes = subprocess.check_output([REPOSITORY / "scripts/programs", "transactions"], text=True)
-    jars = subprocess.check_output([KAFKA_SCRIPT, "classpath"], text=True)
     command = [
         *("setpriv", "--pdeathsig=KILL", "java", *JVM),
         # Kafka's CONCURRENT_TRANSACTIONS would have the generator log every retry.
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-        *("-cp", f"{classes.strip()}:{jars.strip()}", "Transactions"),
+        *("-cp", classpath(built("transactions")), "Transactions"),
     ]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

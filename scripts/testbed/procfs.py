@@ -1,6 +1,7 @@
 """What the kernel has counted for a process or for the machine."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from testbed.units import KIB
@@ -17,6 +18,13 @@ def thread_cpu_seconds(directory: Path) -> float:
     """Of the thread, or the process, that has this directory under /proc."""
     after_name = (directory / "stat").read_text().rpartition(")")[2].split()
     return (int(after_name[11]) + int(after_name[12])) / TICKS_PER_SECOND
+
+
+def thread_name(directory: Path) -> str:
+    """Empty if the thread has ended, as io_uring's workers do at any time."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return (directory / "comm").read_text().strip()
+    return ""
 
 
 def machine_cpu_seconds() -> float:

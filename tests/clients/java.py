@@ -6,7 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from clients.record import Record
-from testbed.server import REPOSITORY
+from programs import JAVA
+from testbed.building import classpath
 from testbed.waiting import DEADLINE_SECONDS
 
 NULL = "-"
@@ -14,8 +15,7 @@ NULL = "-"
 
 class Java:
     def __init__(self, build_dir):
-        jars = subprocess.check_output([REPOSITORY / "scripts/kafka", "classpath"], text=True)
-        self._classpath = f"{build_dir}:{jars.strip()}"
+        self._classpath = classpath(str(build_dir))
         source = Path(__file__).with_name("JavaClient.java")
         compiler = ["javac", "-proc:none", "-cp", self._classpath, "-d", build_dir]
         subprocess.run([*compiler, source], check=True)
@@ -37,11 +37,7 @@ class Java:
         return found
 
     def _run(self, arguments, stdin):
-        quick_and_quiet = [
-            "-XX:TieredStopAtLevel=1",
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        ]
-        command = ["java", *quick_and_quiet, "-cp", self._classpath, "JavaClient", *arguments]
+        command = [*JAVA, "-cp", self._classpath, "JavaClient", *arguments]
         return subprocess.check_output(command, input=stdin, text=True, timeout=DEADLINE_SECONDS)
 
 

@@ -33,21 +33,16 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from testbed.server import REPOSITORY, Server
+from testbed.building import KAFKA_SCRIPT, QUICK_JVM, built, classpath, mirror_classpath
+from testbed.server import Server
 from testbed.waiting import DEADLINE_SECONDS
 
 PYTHON_CLIENTS = ("confluent-kafka", "kafka-python", "aiokafka")
 GO_CLIENTS = ("franz-go", "sarama", "kafka-go")
 CLIENTS = ("java", *PYTHON_CLIENTS, *GO_CLIENTS, "kafkajs")
 
-# For a JVM that lives for seconds.
-QUICK_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-_JAVA = ("java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+JAVA = ("java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
 LOG_CHARACTERS_SHOWN = 8000
-
-
-def _script(name, argument):
-    return subprocess.check_output([REPOSITORY / "scripts" / name, argument], text=True).strip()
 
 
 @functools.cache
@@ -57,23 +52,21 @@ def command(client):
         module = f"with_{client.replace('-', '_')}.py"
         return (sys.executable, Path(__file__).with_name("python") / module)
     if client in GO_CLIENTS:
-        return (f"{_script('programs', 'go')}/program", client)
+        return (f"{built('go')}/program", client)
     if client == "kafkajs":
-        return ("node", f"{_script('programs', 'node')}/program.js")
+        return ("node", f"{built('node')}/program.js")
     assert client == "java"
     return java("Program")
 
 
 def java(main_class):
     """The start of the command line of a class in java/."""
-    classpath = f"{_script('programs', 'java')}:{_script('kafka', 'classpath')}"
-    return (*_JAVA, "-cp", classpath, main_class)
+    return (*JAVA, "-cp", classpath(built("java")), main_class)
 
 
 def connect(main_class):
     """The same for a class of Kafka Connect or MirrorMaker 2."""
-    classpath = _script("kafka", "mirror-classpath")
-    return (*_JAVA, "-cp", classpath, f"org.apache.kafka.connect.{main_class}")
+    return (*JAVA, "-cp", mirror_classpath(), f"org.apache.kafka.connect.{main_class}")
 
 
 @contextmanager
@@ -102,7 +95,7 @@ def transact(client, address, topic, lines):
 
 def kafka_tool(address, name, arguments, stdin=""):
     """Runs one of Kafka's tools with arguments that hold no spaces, and returns its output."""
-    command = [REPOSITORY / "scripts/kafka", "tool", name, "--bootstrap-server", address]
+    command = [KAFKA_SCRIPT, "tool", name, "--bootstrap-server", address]
     return subprocess.check_output(
         [*command, *arguments.split()],
         input=stdin,

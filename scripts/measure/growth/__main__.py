@@ -30,8 +30,6 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     for name in set(arguments.names) - set(COMPARISONS):
         parser.error(f"there is no comparison {name!r}; choose from {names}")
-    if not arguments.data_dir.is_dir():
-        parser.error(f"--data-dir {arguments.data_dir} is not a directory")
     if arguments.quick:
         arguments.rounds = 1
     return arguments

@@ -48,10 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--minutes", type=options.positive, default=30, help="after the warm-up (%(default)s)"
     )
-    arguments = parser.parse_args()
-    if not arguments.data_dir.is_dir():
-        parser.error(f"--data-dir {arguments.data_dir} is not a directory")
-    return arguments
+    return parser.parse_args()
 
 
 def disk_bytes(directory: Path) -> int:
@@ -145,7 +142,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except InvalidRunError as error:
-        sys.exit(f"This run has no figures: {error}")
+    options.run_interruptibly(main)

@@ -13,7 +13,7 @@ from measure.figures import RECORD_RATE
 from measure.ratios import AtLeast, Under
 from measure.rounds import CORELOG, KAFKA, Figure, Figures, InvalidRunError
 from measure.suite import limits
-from measure.suite.load import Load, cpu_seconds, lap_bytes, usage
+from measure.suite.load import LAPS_MARGIN, Load, cpu_seconds, lap_bytes, usage
 from measure.suite.trial import SYNCED_TOPIC, Goal, Keys, Outcome, Trial, Workload
 from testbed import batches, procfs, topics
 from testbed.raw_client import RawClient
@@ -22,8 +22,6 @@ from testbed.units import GIB, KIB, MIB
 CREATION = Figure("seconds to create", 2, min)
 IDLE_MEMORY = Figure("idle KiB a partition", 1, min)
 IDLE_CPU = Figure("idle CPU, %", 1, min)
-# So that the last checkpoint is inside the run.
-LAPS_MARGIN = 1.1
 
 # Bytes and partitions.
 STORED, QUICK_STORED = (10 * GIB, 1000), (64 * MIB, 50)

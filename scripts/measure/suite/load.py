@@ -39,6 +39,8 @@ DELETION_SECONDS = 2.0
 LONGEST_LEAD_IN_SECONDS = 15.0
 DEFAULT_JOURNAL_BYTES = 128 * MIB
 JOURNAL_LAPS = 5
+# So that the last checkpoint is inside the run.
+LAPS_MARGIN = 1.1
 # How far a run's rate may be from the last one's, without its size leaving its bounds.
 RATE_MARGIN = 1.5
 

@@ -38,8 +38,6 @@ LEAD_IN_SECONDS = 1.0
 FLAT_OUT_SECONDS = 4.0
 PACED_SECONDS = 3.0
 LONGEST_SECONDS = 15.0
-# So that the last checkpoint is inside the run.
-LAPS_MARGIN = 1.1
 # The least runs and the most seconds. Each of the three JVMs compiles for itself.
 FIRST_WARM_UP = (6, 100)
 LATER_WARM_UP = (3, 25)
@@ -132,7 +130,8 @@ class _Replicated:
 
 def _keys(trial: Trial, column: str, bytes_per_second: float) -> dict[str, object]:
     """Every node's journal takes every byte, so corelog goes round it as often as on one node."""
-    for_laps = LAPS_MARGIN * load.lap_bytes(trial) / bytes_per_second if column == CORELOG else 0
+    least_bytes = load.LAPS_MARGIN * load.lap_bytes(trial)
+    for_laps = least_bytes / bytes_per_second if column == CORELOG else 0
     seconds = min(max(FLAT_OUT_SECONDS, for_laps), LONGEST_SECONDS)
     written = bytes_per_second * (seconds + PACED_SECONDS + 2 * LEAD_IN_SECONDS)
     trial.arena.require_room(int(NODES * written))
