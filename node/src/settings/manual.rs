@@ -3,10 +3,12 @@
 use std::path::Path;
 use std::{env, fs};
 
+use super::coordinator_table::FOR_COORDINATORS;
 use super::foreign::{IGNORED, UNSUPPORTED};
 use super::security_table::{FOR_LISTENERS, FOR_THE_NODE};
-use super::setting::{Effect, Scope, Setting};
-use super::table::TABLE;
+use super::setting::{Effect, Setting};
+use super::table::GENERAL;
+use super::topic_table::FOR_TOPICS;
 
 const INTRODUCTION: &str = "\
 # Settings
@@ -54,7 +56,7 @@ const TOPIC_SECTIONS: [(Effect, &str, &str); 3] = [
 
 fn page() -> String {
     let mut page = format!("{INTRODUCTION}\n## Node settings\n\n");
-    page += &rows("older name", TABLE.iter().filter(|setting| setting.scope == Scope::Node));
+    page += &rows("older name", GENERAL.iter().chain(FOR_COORDINATORS));
     page += "\n## Listeners' security\n\n[Security](security.md) shows their use. One listener gets \
              its own as `listener.name.NAME.SETTING`, and the\npeer port as \
              `listener.name.peer.SETTING`.\n\n";
@@ -63,7 +65,7 @@ fn page() -> String {
     page += &rows("older name", FOR_THE_NODE.iter());
     for (effect, title, text) in TOPIC_SECTIONS {
         page += &format!("\n## {title}\n\n{text}\n\n");
-        let chosen = TABLE.iter().filter(|row| row.scope == Scope::Topic && row.effect == effect);
+        let chosen = FOR_TOPICS.iter().filter(|row| row.effect == effect);
         page += &rows("for the node", chosen);
     }
     page += "\n## Settings that stop the start\n\n\

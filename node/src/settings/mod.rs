@@ -5,6 +5,7 @@
 
 mod address;
 mod cluster;
+mod coordinator_table;
 mod describe;
 mod edit;
 mod foreign;
@@ -22,6 +23,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod topic;
+mod topic_table;
 mod transactions;
 mod values;
 

@@ -1,9 +1,8 @@
 //! The rows of the table for encryption, logins, rights and limits on clients.
 
 use super::kind::Kind::{AnyCase, Bool, Int, ListOf, OneOf, Secret, Text};
-use super::setting::{Name, Setting, node};
+use super::setting::{INT, LONG, MIB, Name, Setting, node};
 
-const INT: i64 = i32::MAX as i64;
 const PROTOCOLS: &[&str] = &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
 const STORE_TYPES: &[&str] = &["PKCS12", "PEM", "JKS"];
 
@@ -101,7 +100,7 @@ pub static FOR_LISTENERS: &[Setting] = &[
     ),
     node(
         "sasl.oauthbearer.jwks.endpoint.refresh.ms",
-        Int(1, i64::MAX),
+        Int(1, LONG),
         "3600000",
         "A login reads the keys again if they are older, or if its token names another key.",
     ),
@@ -157,7 +156,7 @@ pub static FOR_THE_NODE: &[Setting] = &[
     node("sasl.bootstrap.password.file", Text("a file"), "", "Its first password, on one line."),
     node(
         "sasl.server.max.receive.size",
-        Int(1024, 1 << 20),
+        Int(1024, MIB),
         "65536",
         "The largest request before a login.",
     ),

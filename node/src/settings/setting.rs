@@ -2,6 +2,14 @@
 
 use super::kind::Kind;
 
+/// The largest values of Java's types.
+pub const INT: i64 = i32::MAX as i64;
+pub const LONG: i64 = i64::MAX;
+
+pub const MIB: i64 = 1 << 20;
+pub const MINUTE_MS: i64 = 60_000;
+pub const HOUR_MS: i64 = 60 * MINUTE_MS;
+
 #[derive(Debug)]
 pub struct Setting {
     pub name: &'static str,

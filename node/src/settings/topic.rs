@@ -11,8 +11,8 @@ use corelog_wire::compression::Compression;
 use tracing::warn;
 
 use super::kind::items;
-use super::setting::{Scope, Setting, nearest};
-use super::table::TABLE;
+use super::setting::{Setting, nearest};
+use super::topic_table::FOR_TOPICS;
 use super::{EARLY_ACKNOWLEDGEMENT, Settings, excerpt};
 use crate::limits::MAX_MESSAGE_BYTES;
 
@@ -161,5 +161,5 @@ pub(super) fn topic_row(name: &str) -> Result<&'static Setting, String> {
 }
 
 pub(super) fn topic_rows() -> impl Iterator<Item = &'static Setting> {
-    TABLE.iter().filter(|setting| setting.scope == Scope::Topic)
+    FOR_TOPICS.iter()
 }

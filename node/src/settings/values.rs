@@ -8,10 +8,10 @@ use corelog_wire::sasl::Mechanism;
 
 use super::kind::Kind;
 use super::security_table::{self, FOR_LISTENERS};
-use super::setting::{Effect, Name, Scope, Setting, nearest};
+use super::setting::{Effect, Name, Setting, nearest};
 use super::sources::{Given, Origin};
-use super::table::{self, TABLE};
-use super::{SettingsError, foreign};
+use super::topic_table::FOR_TOPICS;
+use super::{SettingsError, foreign, table};
 
 /// A name this close to a safety setting's is taken for a misspelling of it.
 const MISSPELLING_EDITS: usize = 2;
@@ -241,7 +241,7 @@ fn refuse_if_misspelt(given: &Given) -> Result<(), SettingsError> {
 
 fn describe_unknown(given: &Given) -> Result<String, SettingsError> {
     let Given { name, origin, .. } = given;
-    if let Some(setting) = TABLE.iter().find(|s| s.scope == Scope::Topic && s.name == name) {
+    if let Some(setting) = FOR_TOPICS.iter().find(|row| row.name == name) {
         let advice = match setting.synonyms.first() {
             Some(synonym) => format!("set {} to change it for every topic", synonym.text),
             None => "give it when the topic is created".to_owned(),
