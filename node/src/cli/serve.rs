@@ -58,17 +58,24 @@ type Flag = (&'static str, &'static str, Option<String>);
 
 impl ServeArguments {
     pub fn into_settings(self) -> Result<Settings, SettingsError> {
-        let plaintext =
-            |it: String| if it.contains("://") { it } else { format!("PLAINTEXT://{it}") };
         self.host.into_settings([
-            ("--listen", "listeners", self.listen.map(plaintext)),
-            ("--advertise", "advertised.listeners", self.advertise.map(plaintext)),
+            ("--listen", "listeners", self.listen.as_deref().map(with_names)),
+            ("--advertise", "advertised.listeners", self.advertise.as_deref().map(with_names)),
             ("--node-id", "node.id", self.node_id),
             ("--peer-listen", "peer.listen", self.peer_listen),
             ("--voters", "controller.quorum.voters", self.voters),
             ("--admin-listen", "admin.listen", self.admin_listen),
         ])
     }
+}
+
+/// A listener without a name is the plaintext one, wherever in the list it stands.
+fn with_names(listeners: &str) -> String {
+    let named = |it: &str| match it.trim() {
+        address if address.is_empty() || address.contains("://") => address.to_owned(),
+        address => format!("PLAINTEXT://{address}"),
+    };
+    Vec::from_iter(listeners.split(',').map(named)).join(",")
 }
 
 impl HostArguments {
@@ -130,5 +137,10 @@ mod tests {
         assert_eq!(settings.listeners[0].advertise.as_ref().unwrap().to_string(), "a:2");
         assert_eq!(settings.cores, Some(vec![1, 1]));
         assert_eq!(settings.admin_listen, AdminListen::Chosen("h:4".parse().unwrap()));
+    }
+
+    #[test]
+    fn a_listener_without_a_name_may_stand_beside_named_ones() {
+        assert_eq!(with_names("SSL://a:1, b:2"), "SSL://a:1,PLAINTEXT://b:2");
     }
 }

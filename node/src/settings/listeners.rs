@@ -50,7 +50,6 @@ pub struct Listeners {
     pub clients: Vec<Listener>,
     /// The addresses of those for controllers.
     pub controllers: Vec<Address>,
-    pub advertised_controllers: Vec<Address>,
     /// In upper case.
     pub controller_names: Vec<String>,
     protocols: BTreeMap<String, Protocol>,
@@ -64,7 +63,6 @@ impl Listeners {
         let mut all = Listeners {
             clients: Vec::new(),
             controllers: Vec::new(),
-            advertised_controllers: Vec::new(),
             controller_names: names.map(str::to_uppercase).collect(),
             protocols: values.parse("listener.security.protocol.map", parse_protocols)?,
         };
@@ -75,9 +73,9 @@ impl Listeners {
                 }
                 both => Ok(both),
             })?;
-        let (advertised, advertised_controllers) =
+        let advertised =
             values.parse("advertised.listeners", |text| all.advertised(text, &clients))?;
-        (all.controllers, all.advertised_controllers) = (controllers, advertised_controllers);
+        all.controllers = controllers;
         for (name, address) in clients {
             let protocol = all.protocol_of(&name).expect("it was checked");
             let own = values.for_listener(&name);
@@ -105,6 +103,14 @@ impl Listeners {
 
     pub fn protocol_of(&self, name: &str) -> Option<Protocol> {
         self.protocols.get(name).copied().or_else(|| name.parse().ok())
+    }
+
+    /// The addresses by which the settings know this node as a controller. A list that was replaced
+    /// counts too: after `--listen` and `--advertise`, the file is still about this node.
+    pub fn own_controllers(&self, values: &Values) -> Vec<Address> {
+        let lists = values.ever_given("listeners").chain(values.ever_given("advertised.listeners"));
+        let lists = lists.filter_map(|text| self.split(text).ok());
+        lists.flat_map(|(_, controllers)| controllers).collect()
     }
 
     /// Those for clients, and the addresses of those for controllers.
@@ -140,8 +146,8 @@ impl Listeners {
         Ok((clients, controllers))
     }
 
-    fn advertised(&self, text: &str, listening: &Named) -> Result<(Named, Vec<Address>), String> {
-        let (mut clients, controllers) = self.split(text)?;
+    fn advertised(&self, text: &str, listening: &Named) -> Result<Named, String> {
+        let (mut clients, _) = self.split(text)?;
         // So `--advertise` fits a listener of any name.
         if let ([(name, _)], [(only, _)]) = (&mut clients[..], &listening[..]) {
             name.clone_from(only);
@@ -154,7 +160,7 @@ impl Listeners {
                 return Err(format!("{name} is not among the listeners"));
             }
         }
-        Ok((clients, controllers))
+        Ok(clients)
     }
 }
 

@@ -44,7 +44,7 @@ impl Network {
                  controller.quorum.voters to the first controller listener"
             ));
         }
-        let own = [&all.controllers[..], &all.advertised_controllers].concat();
+        let own = all.own_controllers(values);
         let voters = peers.as_ref().map(|peers| &peers.voters);
         check_quorum(values, &own, voters.filter(|voters| !voters.is_empty()))?;
         if let Some(peers) = &mut peers {

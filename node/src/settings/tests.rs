@@ -81,6 +81,23 @@ fn kafkas_sample_loads_and_what_it_cannot_do_is_named_once() {
 }
 
 #[test]
+fn kafkas_sample_loads_when_flags_replace_both_of_its_lists_of_listeners() {
+    let with_flags = |contents: &str| {
+        let mut given = file(contents).unwrap();
+        for (flag, name) in [("--listen", "listeners"), ("--advertise", "advertised.listeners")] {
+            let (name, value) = (name.to_owned(), "PLAINTEXT://localhost:7".to_owned());
+            given.push(Given { name, value, origin: Origin::Flag(flag) });
+        }
+        Settings::new(given)
+    };
+    let settings = with_flags(KAFKA_SAMPLE).unwrap();
+    assert_eq!(settings.listeners[0].address.port, 7);
+    assert!(settings.peers.is_none());
+    let joining = KAFKA_SAMPLE.replace("servers=localhost", "servers=other");
+    assert!(with_flags(&joining).unwrap_err().to_string().contains("name the voters"));
+}
+
+#[test]
 fn a_file_means_the_same_however_it_was_saved() {
     let plain = "num.partitions=7\nlog.dirs=/données\ndelete.topic.enable=false\n";
     let utf16 = format!("\u{feff}{plain}").encode_utf16().flat_map(u16::to_le_bytes).collect();

@@ -22,6 +22,8 @@ pub struct Values {
     rows: BTreeMap<&'static str, Value>,
     /// What single listeners have in the place of those, by their names in upper case.
     by_listener: BTreeMap<String, BTreeMap<&'static str, Value>>,
+    /// Also what a stronger source has replaced.
+    given: Vec<Given>,
 }
 
 /// Some values are secrets.
@@ -43,9 +45,9 @@ struct Value {
 impl Values {
     /// Also adds to `warnings` whatever was given and will not be acted on.
     pub fn settle(given: Vec<Given>, warnings: &mut Vec<String>) -> Result<Values, SettingsError> {
-        let mut unclaimed = strongest_by_name(given, warnings);
+        let mut unclaimed = strongest_by_name(given.clone(), warnings);
         let mut ignored = Vec::new();
-        let mut values = Values { rows: BTreeMap::new(), by_listener: BTreeMap::new() };
+        let mut values = Values { rows: BTreeMap::new(), by_listener: BTreeMap::new(), given };
         for setting in table::rows() {
             let value = claim(setting, &mut unclaimed)?;
             if let (Some(given), Effect::Meaningless) = (&value.given, setting.effect) {
@@ -129,6 +131,11 @@ impl Values {
     /// The names under which a setting was given, and their values, the one in force first.
     pub fn given_names(&self, name: &str) -> impl Iterator<Item = (&'static str, &str)> {
         self.rows[name].by_name.iter().map(|(name, text)| (*name, text.as_str()))
+    }
+
+    /// Each value that any source has under this name, in force or not. Not all were checked.
+    pub fn ever_given<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.given.iter().filter(move |it| it.name == name).map(|it| it.value.as_str())
     }
 
     /// The value in a type that the table's range guarantees it fits.
