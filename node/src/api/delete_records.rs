@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use corelog_coordination::metadata::is_reserved_topic_name;
 use corelog_shard::{AppendError, DeleteError, runtime};
 use corelog_wire::acl::Operation::Delete;
 use corelog_wire::{Offset, PartitionId};
@@ -72,7 +71,7 @@ pub async fn handle(
 }
 
 fn target(route: &Route, index: i32) -> Result<Target, ResponseError> {
-    if is_reserved_topic_name(&route.topic.name) {
+    if route.is_internal {
         return Err(ResponseError::InvalidTopicException);
     }
     let target = route.target(index)?;

@@ -16,7 +16,7 @@ use kafka_protocol::messages::list_offsets_response::{
 };
 use kafka_protocol::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::{believed_epoch, read_error_code};
+use super::{READ_COMMITTED, believed_epoch, read_error_code};
 use crate::limits::MAX_INLINE_DECOMPRESSED_BYTES;
 use crate::security::{Client, Resource};
 use crate::server::Shard;
@@ -27,7 +27,6 @@ const FIRST_WITH_EPOCHS: i16 = 4;
 const FIRST_WITH_OFFSET_NOT_AVAILABLE: i16 = 5;
 /// The replica id of a tool that wants this replica's own offsets, whoever leads.
 const DEBUGGING_REPLICA: i32 = -2;
-const READ_COMMITTED: i8 = 1;
 const NO_TIMESTAMP: i64 = -1;
 
 #[derive(Clone, Copy)]

@@ -64,6 +64,9 @@ use crate::connection::{Closing, Response};
 use crate::security::Client;
 use crate::server::Shard;
 
+/// The isolation level of a client that leaves out open and aborted transactions.
+const READ_COMMITTED: i8 = 1;
+
 /// A request whose header has been read.
 pub struct Request {
     pub api: ApiKey,

@@ -1,4 +1,4 @@
-//! How a command that talks to a cluster ends: its message and its exit code.
+//! How a command other than `serve` ends: its message and its exit code.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -32,6 +32,10 @@ impl From<corelog_client::Error> for Failure {
     fn from(error: corelog_client::Error) -> Failure {
         Failure::Failed(error.to_string())
     }
+}
+
+pub fn failed(cause: impl Display) -> Failure {
+    Failure::Failed(cause.to_string())
 }
 
 /// Writes one line to standard error. A message may quote the cluster, so it is escaped.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use corelog_coordination::control::{QuorumStatus, VoterChange};
 use corelog_coordination::metadata::{
@@ -15,7 +16,6 @@ use corelog_wire::{NodeId, ProducerId};
 use futures_lite::future::block_on;
 use kafka_protocol::ResponseError;
 use serde::de::DeserializeOwned;
-use std::time::Duration;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tracing::info;
 

@@ -7,12 +7,12 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use corelog_wire::envelope::{self, Stored, Unreadable};
 use corelog_wire::{DirectoryId, NodeId};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{BLOCK_BYTES, BlockFile, DataDirError, sync_directory};
-use corelog_wire::envelope::{self, Stored, Unreadable};
 
 pub const FILE: &str = "identity";
 pub const DRAFT: &str = "identity.new";

@@ -68,16 +68,7 @@ async fn find<'a>(
     asked: &DeleteAclsFilter,
     room: &mut usize,
 ) -> Result<Vec<&'a Acl>, Refusal> {
-    let filter = Filter {
-        codes: [
-            asked.resource_type_filter,
-            asked.pattern_type_filter,
-            asked.operation,
-            asked.permission_type,
-        ],
-        texts: [&asked.resource_name_filter, &asked.principal_filter, &asked.host_filter]
-            .map(Option::as_deref),
-    };
+    let filter = Filter::from(asked);
     filter.check()?;
     let mut found = Vec::new();
     for acl in acls.all() {

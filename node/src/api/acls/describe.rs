@@ -13,16 +13,7 @@ pub async fn handle(
     _version: i16,
     asked: DescribeAclsRequest,
 ) -> DescribeAclsResponse {
-    let filter = Filter {
-        codes: [
-            asked.resource_type_filter,
-            asked.pattern_type_filter,
-            asked.operation,
-            asked.permission_type,
-        ],
-        texts: [&asked.resource_name_filter, &asked.principal_filter, &asked.host_filter]
-            .map(Option::as_deref),
-    };
+    let filter = Filter::from(&asked);
     let (error_code, message) =
         code_and_message(super::check_enabled(context).and(filter.check()).err());
     let mut response =

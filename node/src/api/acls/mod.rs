@@ -10,6 +10,8 @@ use corelog_wire::acl::{
     ANY_CODE, Acl, MATCH_CODE, Operation, PatternType, Permission, ResourceType,
 };
 use kafka_protocol::ResponseError::{InvalidRequest, SecurityDisabled};
+use kafka_protocol::messages::DescribeAclsRequest;
+use kafka_protocol::messages::delete_acls_request::DeleteAclsFilter;
 
 use super::context::Context;
 use super::in_turns::{self, Results};
@@ -21,6 +23,31 @@ struct Filter<'a> {
     /// The name, the principal and the host.
     texts: [Option<&'a str>; 3],
 }
+
+/// Both APIs have the same fields for it, in types of their own.
+macro_rules! filter_from {
+    ($($fields:ty),*) => {$(
+        impl<'a> From<&'a $fields> for Filter<'a> {
+            fn from(asked: &'a $fields) -> Filter<'a> {
+                Filter {
+                    codes: [
+                        asked.resource_type_filter,
+                        asked.pattern_type_filter,
+                        asked.operation,
+                        asked.permission_type,
+                    ],
+                    texts: [
+                        asked.resource_name_filter.as_deref(),
+                        asked.principal_filter.as_deref(),
+                        asked.host_filter.as_deref(),
+                    ],
+                }
+            }
+        }
+    )*};
+}
+
+filter_from!(DescribeAclsRequest, DeleteAclsFilter);
 
 impl Filter<'_> {
     fn check(&self) -> Result<(), Refusal> {

@@ -19,6 +19,7 @@ use kafka_protocol::messages::FetchRequest;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
+use crate::api::READ_COMMITTED;
 use crate::limits::SESSION_PARTITION_BYTES;
 use crate::security::{Client, Resource};
 use crate::server::Shard;
@@ -28,7 +29,6 @@ use crate::server::routes::{Route, Routes};
 pub(super) const NONE: i32 = 0;
 const OPENING_EPOCH: i32 = 0;
 const CLOSING_EPOCH: i32 = -1;
-const READ_COMMITTED: i8 = 1;
 const FIRST_WITH_ZSTD: i16 = 10;
 const FIRST_FROM_FOLLOWERS: i16 = 11;
 const FIRST_WITH_TOPIC_IDS: i16 = 13;
@@ -50,7 +50,7 @@ pub(super) struct Slot {
     pub max_bytes: usize,
     pub current_leader_epoch: i32,
     pub last_fetched_epoch: i32,
-    /// The log start and high watermark that the client was last told.
+    /// The log start, last stable offset and high watermark that the client was last told.
     pub reported: Option<(Offset, Offset, Offset)>,
     /// The owner holds it weakly, so replacing it withdraws it.
     watcher: Option<Arc<Watcher>>,

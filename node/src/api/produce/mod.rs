@@ -23,7 +23,7 @@ use kafka_protocol::messages::produce_response::{
     BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
 };
 use kafka_protocol::protocol::StrBytes;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
 use self::answer::Offered;
 pub use self::answer::{Produce, append_error_code};
@@ -32,6 +32,7 @@ use crate::connection::Closing;
 use crate::limits::{MAX_INLINE_DECOMPRESSED_BYTES, MAX_INLINE_RECOMPRESSED_BYTES};
 use crate::security::{Client, Resource};
 use crate::server::Shard;
+use crate::server::budget::Granted;
 use crate::server::routes::Route;
 use crate::server::shards::{ByOwner, ShardId, Share};
 
@@ -46,18 +47,6 @@ enum Refused {
 impl From<ResponseError> for Refused {
     fn from(code: ResponseError) -> Refused {
         Refused::Code(code)
-    }
-}
-
-/// A recompressed batch's body, with its share of the shard's memory for those.
-struct Recompressed {
-    body: Bytes,
-    _grant: OwnedSemaphorePermit,
-}
-
-impl AsRef<[u8]> for Recompressed {
-    fn as_ref(&self) -> &[u8] {
-        &self.body
     }
 }
 
@@ -256,7 +245,7 @@ impl Intake<'_> {
                 }
             };
         drop(grant.split(grant.num_permits().saturating_sub(body.len())));
-        Ok(Batch { header, body: Bytes::from_owner(Recompressed { body, _grant: grant }) })
+        Ok(Batch { header, body: Bytes::from_owner(Granted(body, grant)) })
     }
 
     async fn validate(&self, records: Bytes, rules: Rules) -> Result<Batch, Refusal> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytesize::ByteSize;
 use corelog_client::admin::Admin;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -63,8 +64,8 @@ impl Progress {
             "{} of {} partitions, {} of {}",
             self.done.partitions,
             self.total.partitions,
-            in_units(self.done.bytes + moving.iter().map(copied).sum::<u64>()),
-            in_units(self.total.bytes)
+            ByteSize(self.done.bytes + moving.iter().map(copied).sum::<u64>()),
+            ByteSize(self.total.bytes)
         );
         for node in absent {
             line += &format!("; waiting for node {node}, which is not running");
@@ -75,17 +76,4 @@ impl Progress {
         (self.line, self.measured_at) = (line, Some(Instant::now()));
         Ok(())
     }
-}
-
-fn in_units(bytes: u64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4);
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
-    let decimals = usize::from(power > 0);
-    format!("{:.decimals$} {unit}", bytes as f64 / 1024_f64.powi(power as i32))
-}
-
-#[test]
-fn bytes_are_shown_in_the_largest_unit_that_fits() {
-    let shown = [0, 1023, 1536, 5 << 30, 1 << 50].map(in_units);
-    assert_eq!(shown, ["0 B", "1023 B", "1.5 KiB", "5.0 GiB", "1024.0 TiB"]);
 }

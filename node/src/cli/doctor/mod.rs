@@ -2,13 +2,12 @@
 
 mod report;
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 
-use super::failure::{Failure, complain, exit_code};
+use super::failure::{Failure, complain, exit_code, failed};
 use super::report::print;
 use super::serve::HostArguments;
 use crate::doctor::{
@@ -110,8 +109,4 @@ fn show(text: &str) -> Result<(), Failure> {
         Err(Failure::Unwanted) => Ok(()),
         printed => printed,
     }
-}
-
-fn failed(cause: impl Display) -> Failure {
-    Failure::Failed(cause.to_string())
 }

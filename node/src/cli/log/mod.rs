@@ -6,7 +6,6 @@ mod metadata;
 mod report;
 
 use std::collections::BTreeSet;
-use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
@@ -17,7 +16,7 @@ use corelog_wire::{PartitionId, TopicId};
 
 use self::directory::Directory;
 use self::report::{Form, Report, Show};
-use super::failure::Failure;
+use super::failure::{Failure, failed};
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
@@ -72,10 +71,6 @@ pub fn run(command: Command) -> Result<(), Failure> {
         Ok(()) | Err(Failure::Unwanted) if report.has_damage() => Err(Failure::Reported),
         outcome => outcome,
     }
-}
-
-fn failed(cause: impl Display) -> Failure {
-    Failure::Failed(cause.to_string())
 }
 
 /// A partition with its topic's name, or with the topic's id where no name is known.
