@@ -4,6 +4,7 @@
 //! syncs at once. Any other request runs alone, after those before it are answered, as in Kafka.
 
 mod alarm;
+mod closing;
 mod frames;
 pub mod inbox;
 mod login;
@@ -13,21 +14,20 @@ mod response;
 mod stream;
 
 use std::cell::Cell;
-use std::io::{self, ErrorKind};
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use corelog_shard::runtime;
-use corelog_wire::frame::FrameError;
 use futures_lite::FutureExt;
-use kafka_protocol::ResponseError;
 use kafka_protocol::messages::ApiKey;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
 use tracing::{debug, warn};
 
 pub use self::alarm::Alarm;
+pub use self::closing::Closing;
 use self::frames::Frames;
 use self::pipelined::Pipelined;
 pub use self::response::{Part, Response};
@@ -41,48 +41,6 @@ use crate::limits::{
 use crate::security::{Client, Gate};
 use crate::server::Shard;
 use crate::server::budget::Charge;
-
-/// Why a connection is closed.
-#[derive(Debug, thiserror::Error)]
-pub enum Closing {
-    #[error("the client left")]
-    Left,
-    #[error("it was idle for longer than connections.max.idle.ms")]
-    Idle,
-    #[error("the node is stopping")]
-    Stopping,
-    #[error("{0}")]
-    Io(#[from] io::Error),
-    #[error("it ended in the middle of a frame")]
-    Truncated,
-    #[error("a frame of {bytes} bytes is outside the limit of {max_bytes} ({limit})")]
-    FrameSize { bytes: i32, max_bytes: usize, limit: &'static str },
-    #[error("{0}")]
-    Frame(#[from] FrameError),
-    #[error("{0:?} version {1} is not served")]
-    NotServed(ApiKey, i16),
-    #[error("a produce with acks=0 failed: {0}")]
-    Unacknowledged(ResponseError),
-    #[error("it held memory that others need, and stalled for {STALL_LIMIT:?}")]
-    Stalled,
-    #[error("it was slow to take a response, and the records have left the log or changed since")]
-    Outdated,
-    #[error(
-        "it began a TLS handshake on a listener without TLS; set the client's security.protocol"
-    )]
-    UnexpectedTls,
-    #[error("it sent {0:?} before it had logged in; set the client's security.protocol")]
-    BeforeLogin(ApiKey),
-    /// The audit log has the cause.
-    #[error("its login failed")]
-    LoginFailed,
-    #[error("it did not log in within connection.authentication.timeout.ms")]
-    SlowLogin,
-    #[error("its session ended, and it did not log in again")]
-    SessionEnded,
-    #[error("cannot send from {path}: {error}")]
-    Splice { path: std::path::PathBuf, error: io::Error },
-}
 
 /// A client's new connection.
 pub struct Arrival {
@@ -113,16 +71,7 @@ pub async fn serve(shard: Rc<Shard>, Arrival { transport, peer, gate, user, dead
         Err(error) => error.into(),
     };
     shard.context.tally.borrow_mut().closed_connections += 1;
-    let is_ordinary = match &closing {
-        Closing::Io(error) => {
-            matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe)
-        }
-        other => matches!(
-            other,
-            Closing::Left | Closing::Idle | Closing::Stopping | Closing::LoginFailed
-        ),
-    };
-    if is_ordinary {
+    if closing.is_ordinary() {
         debug!("closed the connection from {peer}: {closing}");
     } else {
         warn!("closed the connection from {peer}: {closing}");
@@ -168,7 +117,7 @@ impl Connection {
         client: &Client,
         mut login: Option<login::Session>,
         started: &mpsc::UnboundedSender<InFlight<'a>>,
-    ) -> Result<Never, Closing> {
+    ) -> Result<Infallible, Closing> {
         let mut session = None::<Session>;
         loop {
             let request = match frames.next().await {
@@ -250,7 +199,7 @@ impl Connection {
     async fn answer_pipelined(
         &self,
         mut waiting: mpsc::UnboundedReceiver<InFlight<'_>>,
-    ) -> Result<Never, Closing> {
+    ) -> Result<Infallible, Closing> {
         let (mut undecided, mut alarm) = (None, Alarm::default());
         loop {
             let mut next = match undecided.take() {
@@ -307,7 +256,7 @@ impl Connection {
         }
     }
 
-    async fn expire(&self) -> Result<Never, Closing> {
+    async fn expire(&self) -> Result<Infallible, Closing> {
         let max_idle = self.shard.context.settings.connections_max_idle;
         loop {
             match max_idle.saturating_sub(self.last_active.get().elapsed()) {
@@ -318,5 +267,3 @@ impl Connection {
         }
     }
 }
-
-enum Never {}
