@@ -97,7 +97,7 @@ async fn describe(admin: &Admin, group: &str) -> Result<Report, Failure> {
         [json!(id), json!(instance_id), json!(client_id), json!(host), json!(partitions.len())]
     });
     let partition_columns = ["topic", "partition", "committed", "end", "lag", "member"];
-    let member_columns = ["member", "instance", "client", "host", "partitions"];
+    let member_columns = ["member", "instance_id", "client_id", "host", "partitions"];
     let tables = vec![
         ("partitions", Table::new(partition_columns, partitions)),
         ("members", Table::new(member_columns, members)),

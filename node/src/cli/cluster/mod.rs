@@ -19,7 +19,7 @@ use crate::limits::DEFAULT_MOVES_AT_ONCE;
 
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Show the cluster's id and its running brokers
+    /// Show the cluster's id and its running nodes
     Info,
     /// Show every node, the voters, and the partitions that are short of replicas or moving
     Status,
@@ -132,8 +132,8 @@ async fn info(admin: &Admin) -> Result<Report, Failure> {
     let rows = cluster.brokers.iter().map(|broker| {
         [json!(broker.id), json!(broker.host), json!(broker.port), json!(broker.rack)]
     });
-    let brokers = Table::new(["broker", "host", "port", "rack"], rows);
-    Ok(Report::Description(facts, vec![("brokers", brokers)]))
+    let nodes = Table::new(["node", "host", "port", "rack"], rows);
+    Ok(Report::Description(facts, vec![("nodes", nodes)]))
 }
 
 async fn change_voters(admin: &Admin, command: VoterCommand) -> Result<Report, Failure> {

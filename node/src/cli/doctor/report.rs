@@ -118,14 +118,14 @@ fn row(item: &Item, alike: &[&Finding], of_all: usize) -> [Value; 4] {
 
 pub fn outcomes(outcomes: &[Outcome], undo_file: &Path, as_json: bool) -> String {
     let rows = outcomes.iter().map(|Outcome { path, from, to, error }| {
-        let result = match (error, from) {
+        let status = match (error, from) {
             (Some(_), _) => "failed",
             (None, Some(_)) => "set",
             (None, None) => "gone",
         };
-        [json!(path), json!(from), json!(to), json!(result), json!(error)]
+        [json!(path), json!(from), json!(to), json!(status), json!(error)]
     });
-    let table = Table::new(["knob", "from", "to", "result", "error"], rows);
+    let table = Table::new(["knob", "from", "to", "status", "error"], rows);
     let kept = undo_file.exists().then(|| undo_file.to_string_lossy());
     let report = Report::Description(vec![("undo_file", json!(kept))], vec![("knobs", table)]);
     match outcomes {
