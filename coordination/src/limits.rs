@@ -15,6 +15,13 @@ pub const MAX_PARTITIONS_PER_NODE: usize = 100_000;
 /// Every node hears of every other, and placing a replica weighs them all.
 pub const MAX_NODES: usize = 1_000;
 
+/// Removed nodes whose pending removals are kept for their return. Most never return, so the
+/// earliest make way.
+pub const MAX_DEPARTED_NODES: usize = 100;
+
+/// Those removals together, unless all are the latest node's: about 5 MB of every snapshot.
+pub const MAX_DEPARTED_REMOVALS: usize = 2 * MAX_PARTITIONS_PER_NODE;
+
 /// A node's addresses or rack. It fits several listeners with the longest host names.
 pub const MAX_NODE_STRING_BYTES: usize = 2048;
 

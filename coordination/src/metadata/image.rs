@@ -14,6 +14,7 @@ use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use kafka_protocol::ResponseError::{BrokerIdNotRegistered, UnknownTopicOrPartition};
 
+use super::departed::Departed;
 use super::security::Security;
 use super::topic_name::collision_key;
 use super::{
@@ -30,6 +31,7 @@ pub struct Image {
     nodes: OrdMap<NodeId, Node>,
     /// One for each node.
     holdings: OrdMap<NodeId, Holdings>,
+    departed: Departed,
     last_node_epoch: NodeEpoch,
     by_name: OrdMap<Arc<str>, Arc<Topic>>,
     by_id: OrdMap<TopicId, Arc<Topic>>,
@@ -126,7 +128,7 @@ impl Image {
         self.holdings.get(&node).into_iter().flat_map(|held| held.removals.iter().copied())
     }
 
-    /// Whether the topic was deleted, and some node may still have its data.
+    /// Whether the topic was deleted, and some registered node may still have its data.
     pub fn is_deleted(&self, id: TopicId) -> bool {
         self.nodes().any(|node| self.must_remove(node.id, Removal::Topic(id)))
     }
@@ -186,8 +188,13 @@ impl Image {
             let removals = held.removals.iter().copied().collect();
             records.push(Record::RemovalsPending { node, removals });
         }
+        records.extend(self.departed.snapshot());
         records.extend(self.security.snapshot().map(Record::Security));
         records
+    }
+
+    pub(super) fn departed(&self) -> &Departed {
+        &self.departed
     }
 
     pub(super) fn displaced(&self) -> impl Iterator<Item = PartitionId> {
@@ -216,19 +223,26 @@ impl Image {
             Record::NodeEpochReached(epoch) => self.last_node_epoch = epoch,
             Record::NodeChanged(node) => {
                 self.last_node_epoch = self.last_node_epoch.max(node.epoch);
-                self.holdings.entry(node.id).or_default();
+                if !self.holdings.contains_key(&node.id) {
+                    let removals = self.departed.take(node.id);
+                    self.holdings.insert(node.id, Holdings { removals, ..Holdings::default() });
+                }
                 self.nodes.insert(node.id, node);
             }
             Record::NodeRemoved(node) => {
                 assert_eq!(self.replica_count(node), 0, "node {node} was removed with replicas");
                 self.nodes.remove(&node);
-                self.holdings.remove(&node);
+                match self.holdings.remove(&node) {
+                    Some(held) => self.departed.add(node, held.removals),
+                    None => drop(self.departed.take(node)),
+                }
             }
             Record::TopicCreated(topic) => self.create_topic(topic),
             Record::TopicDeleted(id) => self.delete_topic(id),
-            Record::RemovalsPending { node, removals } => {
-                self.holdings[&node].removals.extend(removals);
-            }
+            Record::RemovalsPending { node, removals } => match self.holdings.get_mut(&node) {
+                Some(held) => held.removals.extend(removals),
+                None => self.departed.add(node, removals.into_iter().collect()),
+            },
             Record::Purged { node, removals } => {
                 for removal in &removals {
                     self.holdings[&node].removals.remove(removal);

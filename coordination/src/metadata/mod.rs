@@ -50,6 +50,7 @@ mod controller;
 mod create_partitions;
 mod create_topics;
 mod delete_topics;
+mod departed;
 mod draft;
 mod elections;
 mod encoding;

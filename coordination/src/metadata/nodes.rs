@@ -168,7 +168,8 @@ impl Command for UnfenceNode {
     }
 }
 
-/// Forgets a node that has stopped and holds no replica, along with what it had yet to remove.
+/// Forgets a node that has stopped and holds no replica. What it had yet to remove is kept for its
+/// return, until nodes that are removed later need the room.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct RemoveNode(pub NodeId);
 
@@ -185,7 +186,11 @@ impl Command for RemoveNode {
             };
             Err(Refusal::new(InvalidRequest, message))
         });
-        let records = Vec::from_iter(answer.is_ok().then_some(Record::NodeRemoved(id)));
+        if answer.is_err() {
+            return Decision::only(answer);
+        }
+        let earlier = image.departed().in_the_way_of(image.removals(id).count());
+        let records = earlier.into_iter().chain([id]).map(Record::NodeRemoved).collect();
         Decision { records, answer }
     }
 }

@@ -49,10 +49,12 @@ pub enum Record {
         topic: TopicId,
         partitions: Vec<(i32, Arc<Partition>)>,
     },
-    /// The node holds no replica, and is forgotten.
+    /// The node holds no replica, and is forgotten but for what it has yet to remove. A second such
+    /// record forgets that too.
     NodeRemoved(NodeId),
     DefaultsChanged(ClusterDefaults),
-    /// Only in snapshots: what the node has yet to remove.
+    /// Only in snapshots: what the node has yet to remove. Removed nodes come in the order of their
+    /// removal.
     RemovalsPending {
         node: NodeId,
         removals: Vec<Removal>,

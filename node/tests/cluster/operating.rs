@@ -2,6 +2,7 @@
 
 use corelog_client::admin::{Admin, Election, NewTopic, ReplicaCount};
 use corelog_client::{Client, Error, TopicPartition};
+use corelog_wire::TopicId;
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{AddRaftVoterRequest, ElectLeadersRequest, RemoveRaftVoterRequest};
 use uuid::Uuid;
@@ -158,4 +159,23 @@ fn a_dead_node_is_cordoned_emptied_after_an_unclean_election_and_forgotten() {
         admin.unregister_broker(ahead).await.unwrap();
         assert_eq!(admin.list_brokers().await.unwrap().len(), 2);
     });
+}
+
+#[test]
+fn a_node_that_was_removed_while_down_returns_without_its_stale_copy() {
+    let mut cluster = Cluster::start(1, &[]);
+    let away = cluster.add();
+    let topic = cluster.create_on(&[&[1, away]], &[("min.insync.replicas", "2")]);
+    cluster.append(&topic);
+    cluster[away].stop();
+    reassign(&cluster, &topic, &[1]).unwrap();
+    await_replicas(&cluster, &topic, &[1]);
+    operate(&cluster, async |admin| admin.unregister_broker(away).await.unwrap());
+    let copy = cluster[away].data_dir().join(format!("topics/{}/0", TopicId(topic.id)));
+    assert!(copy.exists());
+
+    cluster.start_all();
+    wait_until("the stale copy is gone", || !copy.exists());
+    reassign(&cluster, &topic, &[1, away]).unwrap();
+    await_replicas(&cluster, &topic, &[1, away]);
 }

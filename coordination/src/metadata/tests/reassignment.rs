@@ -1,8 +1,10 @@
 //! Moving replicas, and what the nodes must remove afterwards.
 
+use corelog_wire::PartitionEpoch;
 use kafka_protocol::ResponseError::*;
 
 use super::*;
+use crate::limits::{MAX_DEPARTED_NODES, MAX_DEPARTED_REMOVALS};
 
 impl Cluster {
     fn reassign(&mut self, target: Option<&[i32]>) -> Option<ResponseError> {
@@ -17,6 +19,20 @@ impl Cluster {
 
     fn removals(&self, node: i32) -> Vec<Removal> {
         self.image().removals(NodeId(node)).collect()
+    }
+
+    /// The node is removed while it is down and has so many replicas to remove.
+    fn depart(&mut self, node: i32, count: usize) {
+        self.register(self.registration(node)).unwrap();
+        let removal = |index| Removal::Replica(PartitionId { index, ..P }, PartitionEpoch(1));
+        let removals = (0..count as i32).map(removal).collect();
+        self.controller.apply(Record::RemovalsPending { node: NodeId(node), removals });
+        self.run(RemoveNode(NodeId(node))).unwrap();
+    }
+
+    fn removals_on_return(&mut self, node: i32) -> usize {
+        self.restart(node);
+        self.removals(node).len()
     }
 }
 
@@ -90,6 +106,36 @@ fn a_replica_that_comes_back_is_still_removed_and_a_late_purge_does_not_count() 
         cluster.assert_idle(first);
         assert_eq!(cluster.removals(2).len(), 1);
     });
+}
+
+#[test]
+fn a_node_that_was_removed_while_down_still_removes_its_copy_when_it_returns() {
+    let mut cluster = Cluster::with(&[1, 2]);
+    cluster.fence(&[2]);
+    cluster.reassign(Some(&[1]));
+    let dropped = [Removal::Replica(P, cluster.partition().epoch)];
+    cluster.run(RemoveNode(NodeId(2))).unwrap();
+    cluster.controller = cluster.restored();
+    cluster.restart(2);
+    assert_eq!(cluster.reassign(Some(&[1, 2])), None);
+    assert_eq!(cluster.removals(2), dropped);
+
+    cluster.run(Purge { node: NodeId(2), removals: dropped.to_vec() });
+    cluster.controller = cluster.restored();
+    assert_eq!(cluster.removals(2), []);
+}
+
+#[test]
+fn the_removals_of_the_earliest_removed_nodes_make_way_at_either_bound() {
+    let (mut cluster, last) = (Cluster::of(0), MAX_DEPARTED_NODES as i32);
+    (1..=last).rev().for_each(|node| cluster.depart(node, 1));
+    cluster.controller = cluster.restored();
+    cluster.depart(last + 1, 1);
+    cluster.depart(last + 2, 0);
+    assert_eq!([last, last - 1].map(|node| cluster.removals_on_return(node)), [0, 1]);
+
+    cluster.depart(last + 3, MAX_DEPARTED_REMOVALS - 2);
+    assert_eq!([2, 1, last + 1].map(|node| cluster.removals_on_return(node)), [0, 1, 1]);
 }
 
 #[test]
