@@ -48,6 +48,9 @@ pub const DEFAULT_MIN_IN_SYNC: usize = 2;
 /// Each change of leader sends a partition's clients back to Metadata, so they return in batches.
 pub const MAX_RETURNED_LEADERS: usize = 1_000;
 
+/// The partitions that the log names for one change. A lost disk can strike all of a node's at once.
+pub const MAX_LOSS_WARNINGS: usize = 20;
+
 /// A rebalance is planned in passes over all partitions. Any pass's result is valid.
 pub const MAX_REBALANCE_PASSES: usize = 8;
 

@@ -156,7 +156,7 @@ impl<'a> Draft<'a> {
         if self.now.leader.is_some() {
             return;
         }
-        if self.now.replicas.len() == 1 || !Guard::ElectionIsClean.holds() {
+        if !Guard::ElectionIsClean.holds() {
             self.elect_anyone();
         } else if self.rules.unclean_election {
             let lost = self.now.lost.clone();

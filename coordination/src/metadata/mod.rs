@@ -27,10 +27,11 @@
 //! | in sync | always | no |
 //! | eligible | always | no |
 //! | lost no data | `unclean.leader.election.enable`, or an operator's election | yes |
-//! | lost data | that setting, if every replica lost data; an operator's election; a sole replica | yes |
+//! | lost data | that setting, if every replica lost data; an operator's election | yes |
 //!
 //! An unclean election prefers a replica that is not being added, leaves the leader alone in sync
-//! with nobody eligible, and is recorded in [`Partition::unclean_epoch`].
+//! with nobody eligible, and is recorded in [`Partition::unclean_epoch`]. A sole replica is no
+//! exception: to lead after a loss it would use offsets again, and that is for an operator to allow.
 //!
 //! # Reassignments
 //!
@@ -56,6 +57,7 @@ mod elections;
 mod encoding;
 mod image;
 mod in_sync;
+mod losses;
 mod nodes;
 mod placement;
 mod planning;
@@ -79,6 +81,7 @@ pub(crate) use encoding::encode_records;
 pub use encoding::{DecodeError, decode_records};
 pub use image::{Image, TopicChange};
 pub(crate) use in_sync::{ChangeInSync, ReportLoss, Resign};
+pub use losses::loss_warnings;
 pub(crate) use nodes::StopNode;
 pub use nodes::{FenceNodes, RegisterNode, RemoveNode, UnfenceNode};
 pub use placement::check_replicas;

@@ -198,7 +198,10 @@ impl Run {
             self.elect(Election::Unclean);
         }
         let mut images = Vec::new();
-        for Host { id, process, .. } in &self.hosts {
+        for Host { id, disk, process, .. } in &self.hosts {
+            // Once it is known, it may take an election.
+            let is_known = disk.files.iter().all(|files| !files.is_lost);
+            require(is_known, || format!("node {id} has a loss to report"))?;
             let process = process.as_ref().filter(|it| !it.is_stopping && it.backlog.is_none());
             let image = process.and_then(|process| process.image.as_ref());
             images.push(image.ok_or_else(|| format!("node {id} has no metadata"))?);

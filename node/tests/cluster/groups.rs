@@ -6,13 +6,13 @@ use crate::scenes::*;
 use crate::support::*;
 
 /// What the node names as the group's coordinator, or -1.
-fn find(node: &mut Connection, group: &Group) -> i32 {
+pub fn find(node: &mut Connection, group: &Group) -> i32 {
     let request = FindCoordinatorRequest::default().with_coordinator_keys(vec![group.0.0.clone()]);
     node.call(&request).coordinators[0].node_id.0
 }
 
 /// A new group whose coordinator is ready on that node, and a connection to it.
-fn group_on(cluster: &Cluster, id: i32) -> (Group, Connection) {
+pub fn group_on(cluster: &Cluster, id: i32) -> (Group, Connection) {
     let (mut node, mut group) = (cluster.connect(id), Group(GroupId::default()));
     wait_until("a name falls to the node", || {
         group = Group(GroupId(unique_name().0));

@@ -7,6 +7,7 @@ use std::net::TcpStream;
 
 use corelog_testbed::Kind;
 
+use crate::operating::elect_uncleanly;
 use crate::support::*;
 
 #[track_caller]
@@ -200,8 +201,12 @@ fn a_node_with_damaged_metadata_rejoins_with_its_files_and_is_not_trusted_with_t
 
     cluster[damaged].start_again();
     await_line(&cluster[damaged], "setting the metadata aside");
+    cluster.await_members();
+    for waiting in [&topic, &only_copy] {
+        assert_eq!(cluster.connect(damaged).describe(&waiting.name).partitions[0].leader_id, -1);
+    }
+    elect_uncleanly(&cluster, only_copy.name.as_str());
     cluster.await_records(&only_copy, 1);
-    assert_eq!(cluster.connect(damaged).describe(&topic.name).partitions[0].leader_id, -1);
     cluster.start_all();
     cluster.await_in_sync(&topic, 0, 2);
     cluster.await_records(&topic, 1);

@@ -1,5 +1,7 @@
 //! What an operator changes: voters, the places of replicas, leaders, and which nodes there are.
 
+use std::fs;
+
 use corelog_client::admin::{Admin, Election, NewTopic, ReplicaCount};
 use corelog_client::{Client, Error, TopicPartition};
 use corelog_wire::TopicId;
@@ -7,6 +9,7 @@ use kafka_protocol::ResponseError;
 use kafka_protocol::messages::{AddRaftVoterRequest, ElectLeadersRequest, RemoveRaftVoterRequest};
 use uuid::Uuid;
 
+use crate::groups::{find, group_on};
 use crate::support::*;
 
 /// Makes calls on a new client, which knows the first running node.
@@ -29,6 +32,15 @@ fn assert_refused(outcome: Result<(), Error>, code: ResponseError, words: &str) 
 
 fn first_partition(topic: &Topic) -> [TopicPartition; 1] {
     [TopicPartition::new(topic.name.as_str(), 0)]
+}
+
+/// In those of the topic's partitions that have no leader.
+pub fn elect_uncleanly(cluster: &Cluster, topic: &str) {
+    operate(cluster, async |admin| {
+        let described = admin.describe_topic(topic).await.unwrap().partitions;
+        let all = described.iter().map(|it| TopicPartition::new(topic, it.partition));
+        admin.elect_leaders(Election::Unclean, &Vec::from_iter(all)).await.unwrap();
+    });
 }
 
 fn reassign(cluster: &Cluster, topic: &Topic, target: &[i32]) -> Result<(), Error> {
@@ -178,4 +190,31 @@ fn a_node_that_was_removed_while_down_returns_without_its_stale_copy() {
     wait_until("the stale copy is gone", || !copy.exists());
     reassign(&cluster, &topic, &[1, away]).unwrap();
     await_replicas(&cluster, &topic, &[1, away]);
+}
+
+#[test]
+fn sole_replicas_on_a_wiped_node_have_no_leader_until_the_operator_accepts_the_loss() {
+    let settings = ["offsets.topic.replication.factor=1", "offsets.topic.num.partitions=2"];
+    let mut cluster = Cluster::start(1, &settings);
+    let wiped = cluster.add();
+    let topic = cluster.create_on(&[&[wiped]], &[]);
+    cluster.append(&topic);
+    let (group, _) = group_on(&cluster, wiped);
+    cluster[wiped].kill();
+    fs::remove_dir_all(cluster[wiped].data_dir()).unwrap();
+    cluster.start_all();
+
+    let (mut node, name) = (cluster.connect(wiped), topic.name.as_str());
+    assert_eq!(node.describe(&topic.name).partitions[0].leader_id, -1);
+    assert_eq!(find(&mut node, &group), -1);
+    let all_say = |line: &str| {
+        wait_until(line, || [1, wiped].iter().all(|&id| cluster[id].log().contains(line)));
+    };
+    all_say(&format!("corelog cluster elect {name} -p 0 --unclean"));
+
+    elect_uncleanly(&cluster, name);
+    all_say(&format!("of topic {name} has had an unclean election"));
+    assert_eq!(cluster.append(&topic), 0);
+    elect_uncleanly(&cluster, "__consumer_offsets");
+    node.await_coordinator(&group);
 }

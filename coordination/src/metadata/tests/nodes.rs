@@ -3,7 +3,7 @@
 use kafka_protocol::ResponseError::*;
 
 use super::*;
-use crate::limits::{MAX_NODE_STRING_BYTES, MAX_NODES, MAX_RETURNED_LEADERS};
+use crate::limits::{MAX_LOSS_WARNINGS, MAX_NODE_STRING_BYTES, MAX_NODES, MAX_RETURNED_LEADERS};
 
 const UNCLEAN: &str = "unclean.leader.election.enable";
 
@@ -174,12 +174,54 @@ fn an_operator_may_elect_any_active_replica_and_gets_the_best() {
 }
 
 #[test]
-fn a_sole_replica_goes_on_after_a_loss_and_is_marked() {
+fn a_partition_that_lost_every_replica_waits_until_the_loss_is_accepted() {
+    needs(Guard::LostReplicaIsNotElected, || {
+        let ways: [fn(&mut Cluster); 2] = [
+            |cluster| assert_eq!(cluster.elect(Election::Unclean), None),
+            |cluster| cluster.set("t", UNCLEAN, "true"),
+        ];
+        for replicas in [&[1][..], &[1, 2]] {
+            for accept in ways {
+                let mut cluster = Cluster::with(replicas);
+                replicas.iter().for_each(|&node| cluster.wipe(node));
+                cluster.restart(1);
+                assert_eq!(cluster.state(), (0, vec![], vec![]));
+                accept(&mut cluster);
+                let partition = cluster.partition();
+                assert_eq!(partition.leader, Some(NodeId(1)));
+                assert_eq!(partition.unclean_epoch, Some(partition.leader_epoch));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_loss_is_warned_of_once_and_again_when_it_is_accepted() {
     let mut cluster = Cluster::with(&[1]);
+    let whole = cluster.image().clone();
+    cluster.fence(&[1]);
+    assert!(loss_warnings(&whole, cluster.image()).is_empty());
     cluster.wipe(1);
-    let partition = cluster.partition();
-    assert_eq!(partition.leader, Some(NodeId(1)));
-    assert_eq!(partition.unclean_epoch, Some(partition.leader_epoch));
+    let waiting = cluster.image().clone();
+    for earlier in [&whole, &Image::default()] {
+        let warnings = loss_warnings(earlier, &waiting);
+        assert!(matches!(&warnings[..], [it] if it.contains("elect t -p 0 --unclean")));
+    }
+    cluster.set("t", "retention.ms", "1");
+    assert!(loss_warnings(&waiting, cluster.image()).is_empty());
+    cluster.elect(Election::Unclean);
+    let warnings = loss_warnings(&waiting, cluster.image());
+    assert!(matches!(&warnings[..], [it] if it.contains("has had an unclean election")));
+    assert!(loss_warnings(&Image::default(), cluster.image()).is_empty());
+}
+
+#[test]
+fn losses_beyond_a_bound_are_only_counted() {
+    let mut cluster = Cluster::of(1);
+    cluster.create(vec![sized("t", MAX_LOSS_WARNINGS as i32 + 7, 1)]);
+    cluster.wipe(1);
+    let warnings = loss_warnings(&Image::default(), cluster.image());
+    assert!(matches!(&warnings[MAX_LOSS_WARNINGS..], [it] if it.starts_with("7 more")));
 }
 
 #[test]
