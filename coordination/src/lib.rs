@@ -9,6 +9,7 @@ pub mod coordinator;
 pub mod groups;
 mod guard;
 pub mod limits;
+pub mod lost_quorum;
 pub mod metadata;
 mod quorum;
 pub mod replica;

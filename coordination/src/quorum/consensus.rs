@@ -37,6 +37,8 @@ pub(crate) struct Consensus {
     pub(super) download: Option<Download>,
     /// The leader, as of when it was last heard from.
     pub(super) heard: Option<(Identity, Duration)>,
+    /// Whether it has followed a leader since the start, or been one.
+    pub(super) has_known_leader: bool,
     /// The numbers of a write, and of `raft`'s last batch of work that is durable with it.
     unsynced: VecDeque<(u64, u64)>,
     election_at: Duration,
@@ -71,6 +73,7 @@ impl Consensus {
             discovery: Discovery::default(),
             download: None,
             heard: None,
+            has_known_leader: false,
             unsynced: VecDeque::new(),
             election_at: now,
             campaigns: 0,
@@ -176,6 +179,7 @@ impl Consensus {
         let is_leader = term == self.term() && self.raw.raft.leader_id == from.directory.0;
         if is_leader && matches!(kind, MsgAppend | MsgHeartbeat | MsgSnapshot) {
             (self.heard, self.campaigns) = (Some((from.clone(), self.now)), 0);
+            self.has_known_leader = true;
         }
         if self.raw.raft.election_elapsed == 0 {
             self.postpone_election();
@@ -263,6 +267,7 @@ impl Consensus {
         self.leadership.take_if(|leadership| !leads || leadership.term != term);
         if leads && self.leadership.is_none() {
             (self.heard, self.campaigns, self.download) = (None, 0, None);
+            self.has_known_leader = true;
             self.leadership = Some(Leadership::new(term, self.now));
             self.track_members();
         }

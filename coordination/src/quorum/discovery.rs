@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use corelog_wire::peer::{Identity, Member, QuorumMessage, Role};
+use corelog_wire::peer::{Charter, Identity, Member, QuorumMessage, Role};
 use corelog_wire::{DirectoryId, NodeId};
 
 use super::Consensus;
 use super::outbox::{After, Event};
+use super::succession::left_at;
 use crate::limits::{MAX_MEMBERS, MAX_NODE_STRING_BYTES};
 
 #[derive(Default)]
@@ -65,7 +66,7 @@ impl Consensus {
                 self.outbox.send(After::Ballot, from.node, address, answer);
             }
             QuorumMessage::Founded { charter, .. } if charter.cluster != self.charter().cluster => {
-                self.on_foreign(from.node, &charter.cluster);
+                self.on_foreign(from.node, charter);
             }
             QuorumMessage::Founded { controller: Some(controller), .. }
                 if self.leader().is_none() && controller.directory != self.seat.directory =>
@@ -79,18 +80,21 @@ impl Consensus {
 
     /// One stray node must not stop a cluster: a node gives up only if it has met nobody of its
     /// own, and so many listed voters are foreign that the rest are no majority.
-    fn on_foreign(&mut self, node: NodeId, theirs: &str) {
-        if self.discovery.is_at_home || !self.seat.listed.contains_key(&node) {
+    fn on_foreign(&mut self, node: NodeId, theirs: &Charter) {
+        // A member of the quorum that this one was recovered from gives way itself.
+        let is_of_lost_quorum = left_at(theirs, self.charter()).is_some();
+        if self.discovery.is_at_home || is_of_lost_quorum || !self.seat.listed.contains_key(&node) {
             return;
         }
         self.discovery.foreign.insert(node);
         if 2 * self.discovery.foreign.len() >= self.seat.listed.len() {
             self.outbox.events.push_back(Event::Refused(format!(
                 "This node's data directory belongs to cluster {}, but voter {node} at {} belongs \
-                 to cluster {theirs}. Correct the list of voters, or start this node with an empty \
+                 to cluster {}. Correct the list of voters, or start this node with an empty \
                  data directory.",
                 self.charter().cluster,
                 self.seat.listed[&node],
+                theirs.cluster,
             )));
         }
     }
@@ -121,7 +125,9 @@ impl Consensus {
     }
 
     fn ask_to_join(&mut self, leader: &Member) {
-        let listed = self.seat.listed.contains_key(&self.seat.node);
+        // If the leader has forgotten a voter or a learner, it was removed. Its list is out of date.
+        let is_new = self.member(self.seat.directory).is_none_or(|me| me.role == Role::Nominee);
+        let listed = is_new && self.seat.listed.contains_key(&self.seat.node);
         let join = QuorumMessage::Join { address: self.seat.address.clone(), listed };
         self.outbox.send(After::Ballot, leader.node, &leader.address, join);
     }

@@ -1,7 +1,7 @@
 //! Who is a member, and who votes. One entry changes at most one voter, and one is open at a time.
 //!
-//! A directory joins as a learner. It is a nominee if it was started as a listed voter, or if its
-//! former self votes. A nominee that has registered and caught up first has that former self
+//! A directory joins as a learner. It is a nominee if it was started empty as a listed voter, or
+//! if its former self votes. A nominee that has registered and caught up first has that former self
 //! removed, and then becomes a voter.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,6 +13,7 @@ mod membership;
 mod outbox;
 mod snapshots;
 mod stored;
+mod succession;
 mod translate;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ pub use membership::VoterChange;
 pub(crate) use outbox::Event;
 use outbox::Outbox;
 pub use stored::{Ballot, LogEntry, Snapshot, Stored, Write};
+pub(crate) use succession::successor;
 
 /// What the quorum needs to know of this node.
 #[derive(Clone, Debug)]
@@ -80,7 +82,16 @@ impl Quorum {
                     self.adopt(now, charter);
                 }
             }
-            Quorum::Joined(consensus) => consensus.receive(now, from, message),
+            Quorum::Joined(consensus) => match message {
+                QuorumMessage::Founded { charter, .. }
+                    if succession::left_at(consensus.charter(), &charter).is_some() =>
+                {
+                    if consensus.gives_way(now, from.node, &charter) {
+                        self.adopt(now, charter);
+                    }
+                }
+                message => consensus.receive(now, from, message),
+            },
         }
     }
 
@@ -111,9 +122,12 @@ impl Quorum {
     }
 
     /// Nothing is sent until the charter is durable, so a directory that has once spoken as a
-    /// member is never empty again.
+    /// member is never empty again. It has never spoken under this charter, so it may begin anew.
     fn adopt(&mut self, now: Duration, charter: Charter) {
-        let Quorum::Empty(founding) = self else { unreachable!("a directory has one charter") };
+        let (seat, outbox) = match self {
+            Quorum::Empty(founding) => (founding.seat.clone(), &mut founding.outbox),
+            Quorum::Joined(consensus) => (consensus.seat.clone(), &mut consensus.outbox),
+        };
         let (last, members) = (EntryId { index: 1, term: 1 }, charter.founders.clone());
         let write = Write {
             charter: Some(charter),
@@ -121,8 +135,8 @@ impl Quorum {
             snapshot: Some(Snapshot { last, members, data: Default::default() }),
             entries: Vec::new(),
         };
-        let (mut stored, mut outbox) = (Stored::default(), std::mem::take(&mut founding.outbox));
+        let (mut stored, mut outbox) = (Stored::default(), std::mem::take(outbox));
         outbox.persist(&mut stored, write);
-        *self = Quorum::Joined(Consensus::open(founding.seat.clone(), stored, outbox, now).into());
+        *self = Quorum::Joined(Consensus::open(seat, stored, outbox, now).into());
     }
 }

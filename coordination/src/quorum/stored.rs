@@ -18,7 +18,7 @@ pub struct Stored {
 /// One change to [`Stored`]. After a crash it must be there whole or not at all.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Write {
-    /// Only in a directory's first write.
+    /// In a directory's first write, and with the snapshot that begins a recovered quorum's log.
     pub charter: Option<Charter>,
     pub ballot: Ballot,
     /// Replaces the snapshot and every entry, so the log's file can begin again here.
@@ -54,9 +54,20 @@ pub struct LogEntry {
 }
 
 impl Stored {
+    /// The end of the log, committed or not.
+    pub fn last(&self) -> EntryId {
+        self.entries.last().map_or(self.snapshot.last, |entry| entry.id)
+    }
+
+    /// As of the end of the log.
+    pub fn members(&self) -> &[Member] {
+        let changed = self.entries.iter().rev().find_map(|entry| entry.members.as_deref());
+        changed.unwrap_or(self.snapshot.members.as_slice())
+    }
+
     /// Writes must be applied in their order, with none left out.
     pub fn apply(&mut self, write: Write) {
-        self.charter = self.charter.take().or(write.charter);
+        self.charter = write.charter.or(self.charter.take());
         self.ballot = write.ballot;
         if let Some(snapshot) = write.snapshot {
             self.snapshot = snapshot;

@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use corelog_coordination::control::{Control as Machine, Health, Timings};
 use corelog_coordination::metadata::{Image, NodeState};
+use corelog_wire::peer::Identity;
 use corelog_wire::{FormatRange, FormatVersion, NodeId};
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
-use crate::limits::WAITING_NOTICE_INTERVALS;
+use crate::limits::{REPEAT_WARNING_AFTER, WAITING_NOTICE_INTERVALS};
 
 pub struct Announcer {
     node: NodeId,
@@ -18,6 +19,7 @@ pub struct Announcer {
     /// The one in force, and which nodes support what.
     formats: (FormatVersion, BTreeMap<FormatRange, Vec<NodeId>>),
     next_notice: Option<Duration>,
+    next_rival_warning: Duration,
     is_stuck: bool,
 }
 
@@ -30,6 +32,7 @@ impl Announcer {
             image: None,
             formats,
             next_notice: None,
+            next_rival_warning: Duration::ZERO,
             is_stuck: false,
         }
     }
@@ -41,6 +44,24 @@ impl Announcer {
             (_, Some(node)) => info!("following node {node} as the controller"),
             (Some(node), None) => warn!("node {node} is no longer known to be the controller"),
             (None, None) => {}
+        }
+    }
+
+    pub fn identity(&self, earlier: &Identity) {
+        if earlier.cluster.is_some() {
+            warn!("node {} is joining the recovered quorum, and takes its metadata", self.node);
+        }
+    }
+
+    /// `node` has pinged this one as the controller of another cluster.
+    pub fn rival(&mut self, now: Duration, node: NodeId) {
+        if now >= self.next_rival_warning {
+            self.next_rival_warning = now + REPEAT_WARNING_AFTER;
+            error!(
+                "node {node} is the controller of another cluster, which takes this node for a \
+                 member. If a quorum was recovered while its voters still run, clients may be \
+                 writing to both clusters: stop one of them"
+            );
         }
     }
 

@@ -11,7 +11,7 @@ use corelog_coordination::control::{Control as Machine, Health, Output, Timings}
 use corelog_shard::replication::{News, Report};
 use corelog_shard::runtime::uptime;
 use corelog_wire::NodeId;
-use corelog_wire::peer::{ControlMessage, Identity, QuorumMessage};
+use corelog_wire::peer::{ControlMessage, Identity, QuorumMessage, RaftMessage};
 use tokio::sync::{mpsc, watch};
 use tokio::{select, task, time};
 
@@ -146,6 +146,12 @@ impl Driver {
             ControlMessage::Forwarded { id, response } if is_own => {
                 self.forwarder.on_response(now, from.directory, id, response);
             }
+            ControlMessage::Quorum(QuorumMessage::Raft {
+                message: RaftMessage::Ping { .. },
+                ..
+            }) if !is_own && self.identity.borrow().cluster.is_some() => {
+                self.announcer.rival(now, from.node);
+            }
             message if self.is_rejoining && helps_to_found(&message) => {}
             message => self.machine.receive(now, from, message),
         }
@@ -155,7 +161,7 @@ impl Driver {
     fn settle(&mut self) {
         let (now, identity) = (uptime(), self.machine.identity());
         if identity != *self.identity.borrow() {
-            self.identity.send_replace(identity.clone());
+            self.announcer.identity(&self.identity.send_replace(identity.clone()));
             self.links.reopen();
         }
         self.check_health(now);

@@ -22,7 +22,9 @@ pub mod tests;
 
 pub use handle::Control;
 pub use ids::new_topic_id;
-pub use log::{MetadataError, MetadataLog, is_in, read_image};
+pub use log::{
+    MetadataError, MetadataLog, Standing, is_in, read_image, read_standing, recover_quorum,
+};
 pub use publisher::Update;
 pub use request::Intent;
 pub use start::{PeerPort, Starting, start};

@@ -24,6 +24,10 @@ pub enum DirectoryError {
          nor a partition's directory, which holds `0.checkpoint`"
     )]
     Unknown(PathBuf),
+    #[error("{0} has no metadata log; name the data directory of a node that has kept its own")]
+    NoMetadata(PathBuf),
+    #[error("{0} is in use; stop its node, and wait for any other `corelog log` to end")]
+    InUse(PathBuf),
 }
 
 pub enum Directory {
@@ -55,6 +59,20 @@ impl Directory {
             Err(TryLockError::WouldBlock) => Err(DirectoryError::Locked(root)),
             Err(TryLockError::Error(error)) => Err(unreadable(error)),
         }
+    }
+}
+
+/// Keeps nodes and readers out of a data directory for as long as the file is open.
+pub fn lock_alone(root: &Path) -> Result<File, DirectoryError> {
+    let unreadable = |error| DirectoryError::Unreadable { path: root.to_owned(), error };
+    let lock = File::open(root).map_err(unreadable)?;
+    if !control::is_in(root) {
+        return Err(DirectoryError::NoMetadata(root.to_owned()));
+    }
+    match lock_patiently(|| lock.try_lock()) {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(DirectoryError::InUse(root.to_owned())),
+        Err(TryLockError::Error(error)) => Err(unreadable(error)),
     }
 }
 

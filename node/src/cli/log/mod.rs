@@ -1,8 +1,9 @@
-//! `corelog log`: reads the files of a node that is not running, and changes none.
+//! `corelog log`: works on the files of a node that is not running. Only a recovery changes any.
 
 mod directory;
 mod lines;
 mod metadata;
+mod recover;
 mod report;
 
 use std::collections::BTreeSet;
@@ -30,6 +31,8 @@ pub enum Command {
     },
     /// Check all that a start or a read would meet, and fail on damage
     Verify(Scope),
+    /// Make this node the only voter, after half of the voters or more have lost their disks
+    RecoverQuorum(recover::Command),
 }
 
 #[derive(Debug, Args)]
@@ -53,6 +56,7 @@ pub fn run(command: Command) -> Result<(), Failure> {
         Command::Dump { scope, records: false } => (scope, Show::Batches),
         Command::Dump { scope, records: true } => (scope, Show::Records),
         Command::Verify(scope) => (scope, Show::Findings),
+        Command::RecoverQuorum(command) => return command.run(),
     };
     let directory = Directory::open(&scope.directory).map_err(failed)?;
     let mut report = Report::new(show, if scope.json { Form::Json } else { Form::Text });

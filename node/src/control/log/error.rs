@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use corelog_coordination::lost_quorum::Unrecoverable;
 use corelog_wire::NodeId;
 
 use crate::host::DataDirError;
@@ -32,7 +33,8 @@ pub enum MetadataError {
     OtherDirectory(PathBuf),
     #[error(
         "the data directory {path} belongs to a cluster with other nodes ({others}), and cannot \
-         run alone; start it with that cluster's --voters"
+         run alone; start it with that cluster's --voters or, if its quorum is lost for good, see \
+         `corelog log recover-quorum`"
     )]
     NotAlone { path: PathBuf, others: String },
     #[error(
@@ -40,6 +42,8 @@ pub enum MetadataError {
          cluster; start it with that cluster's --voters"
     )]
     Rejoining(PathBuf),
+    #[error("cannot recover the quorum from {path}: {cause}")]
+    Unrecoverable { path: PathBuf, cause: Unrecoverable },
     #[error(transparent)]
     Identity(#[from] DataDirError),
     #[error("the disk has no room for the metadata log {0}; free some space, or delete topics")]

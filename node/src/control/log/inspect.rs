@@ -7,7 +7,7 @@ use corelog_coordination::metadata::{Controller, DecodeError, Image, decode_reco
 use corelog_wire::FormatRange;
 
 use super::error::AtPath;
-use super::format::{LOG_FILES, MARKS_FILE};
+use super::format::{Contents, LOG_FILES, MARKS_FILE};
 use super::{MetadataError, recovery};
 use crate::host::BlockFile;
 
@@ -18,6 +18,10 @@ pub fn is_in(data_dir: &Path) -> bool {
 /// The image of every entry in the log, and the damage that a start would get past. In a cluster
 /// the last entries may not be committed.
 pub fn read_image(data_dir: &Path) -> Result<(Image, Option<MetadataError>), MetadataError> {
+    read(data_dir).map(|(_, image, damage)| (image, damage))
+}
+
+pub fn read(data_dir: &Path) -> Result<(Contents, Image, Option<MetadataError>), MetadataError> {
     let open = |name| {
         let path = data_dir.join(super::DIRECTORY).join(name);
         BlockFile::open_read_only(&path).at(&path)
@@ -25,7 +29,8 @@ pub fn read_image(data_dir: &Path) -> Result<(Image, Option<MetadataError>), Met
     let (marks, logs) = (open(MARKS_FILE)?, [open(LOG_FILES[0])?, open(LOG_FILES[1])?]);
     let (mark, unreadable) = recovery::read_marks(&marks)?;
     let log = &logs[mark.generation.file()];
-    let stored = recovery::read_log(log, mark)?.0.stored;
+    let (contents, _) = recovery::read_log(log, mark)?;
+    let stored = &contents.stored;
     let mut controller = Controller::default();
     let entries = stored.entries.iter().map(|entry| &entry.data);
     for data in [&stored.snapshot.data].into_iter().chain(entries) {
@@ -39,5 +44,5 @@ pub fn read_image(data_dir: &Path) -> Result<(Image, Option<MetadataError>), Met
         records.into_iter().for_each(|record| controller.apply(record));
     }
     let damage = unreadable.map(|offset| recovery::damaged(&marks, offset));
-    Ok((controller.image().clone(), damage))
+    Ok((contents, controller.image().clone(), damage))
 }

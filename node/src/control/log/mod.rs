@@ -5,6 +5,7 @@
 mod error;
 mod format;
 mod inspect;
+mod lost_quorum;
 mod recovery;
 mod room;
 mod store;
@@ -12,12 +13,13 @@ mod store;
 mod tests;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use corelog_coordination::control::Stored;
-use corelog_wire::DirectoryId;
+use corelog_wire::{DirectoryId, NodeId};
 use tracing::warn;
 
 use self::error::AtPath;
@@ -25,6 +27,7 @@ pub use self::error::MetadataError;
 #[cfg(test)]
 pub use self::format::{Body, Frame, Mark};
 pub use self::inspect::{is_in, read_image};
+pub use self::lost_quorum::{Standing, read_standing, recover_quorum};
 pub use self::room::Room;
 use self::store::Store;
 pub use self::writer::{Done, Writer};
@@ -47,7 +50,7 @@ impl MetadataLog {
     pub fn open(data_dir: &Path, settings: &Settings) -> Result<MetadataLog, MetadataError> {
         let mut voters = settings.peers.iter().flat_map(|peers| peers.voters.keys());
         let has_others = voters.any(|voter| *voter != settings.node_id);
-        let store = match open(data_dir, settings, has_others) {
+        let store = match open(data_dir, settings.node_id, has_others) {
             Err(error) if has_others && error.is_loss() => {
                 warn!(
                     "{}: setting the metadata aside as {SET_ASIDE}, and joining the cluster under \
@@ -55,15 +58,15 @@ impl MetadataLog {
                     error.finding()
                 );
                 set_aside(data_dir)?;
-                open(data_dir, settings, has_others)?
+                open(data_dir, settings.node_id, has_others)?
             }
             opened => opened?,
         };
         let stored = store.stored();
-        let changes = stored.entries.iter().rev().find_map(|entry| entry.members.as_ref());
-        let members = changes.unwrap_or(&stored.snapshot.members);
-        let others = members.iter().filter(|member| member.node != settings.node_id);
-        let others = Vec::from_iter(others.map(|it| format!("{}@{}", it.node, it.address)));
+        let others = stored.members().iter().filter(|member| member.node != settings.node_id);
+        // A voter that is being replaced is a member twice, and the later one has its address.
+        let others = BTreeMap::from_iter(others.map(|member| (member.node, &member.address)));
+        let others = Vec::from_iter(others.iter().map(|(node, at)| format!("{node}@{at}")));
         if settings.peers.is_none() && !others.is_empty() {
             return Err(MetadataError::NotAlone {
                 path: data_dir.to_owned(),
@@ -89,10 +92,10 @@ impl MetadataLog {
     }
 }
 
-fn open(data_dir: &Path, settings: &Settings, has_others: bool) -> Result<Store, MetadataError> {
+fn open(data_dir: &Path, node_id: NodeId, has_others: bool) -> Result<Store, MetadataError> {
     let directory = data_dir.join(DIRECTORY);
     let was_used = identity::exists(data_dir).at(data_dir)?;
-    let identity = identity::check_or_draft(data_dir, settings.node_id)?;
+    let identity = identity::check_or_draft(data_dir, node_id)?;
     if !directory.try_exists().at(&directory)? {
         if was_used {
             return Err(MetadataError::Missing(directory));
@@ -101,7 +104,7 @@ fn open(data_dir: &Path, settings: &Settings, has_others: bool) -> Result<Store,
     }
     let store = Store::open(&directory)?;
     let owner = store.owner();
-    if owner.node_id != settings.node_id {
+    if owner.node_id != node_id {
         return Err(MetadataError::OtherNode { path: directory, owner: owner.node_id });
     }
     if owner != identity {
