@@ -81,7 +81,7 @@ def test_a_group_is_described_and_changed_only_once_its_members_have_left(corelo
         described = corelog.json("group", "describe", group)
         assert (described["protocol"], described["state"]) == (protocol, "Stable")
         [owner] = described["members"]
-        assert (owner["client"], owner["partitions"]) == ("corelog-cli", 1)
+        assert (owner["client_id"], owner["partitions"]) == ("corelog-cli", 1)
         assert described["partitions"][0]["member"] == owner["member"]
         assert "live members" in corelog.refusal("group", "seek", group, "-o", 0, "-t", topic)
         assert "live members" in corelog.refusal("group", "delete", group)
@@ -132,9 +132,9 @@ def test_a_name_cannot_steer_the_terminal(corelog):
 
 def test_cluster_info_names_the_broker(corelog):
     info = corelog.json("cluster", "info")
-    [broker] = info["brokers"]
+    [broker] = info["nodes"]
     assert corelog.address.endswith(f":{broker['port']}")
-    assert info["controller"] == broker["broker"]
+    assert info["controller"] == broker["node"]
     assert ["CLUSTER", info["cluster"]] in table(corelog("cluster", "info"))
 
 
@@ -156,7 +156,7 @@ def test_an_unreachable_broker_is_named(corelog):
         for command in ["topic list", "group list", "cluster info", "produce t", "consume t"]:
             assert f"{nobody.address}: Connection refused" in nobody.refusal(*command.split())
         both = CommandLine(corelog.binary, f"{nobody.address},{corelog.address}")
-        assert both.json("cluster", "info")["brokers"]
+        assert both.json("cluster", "info")["nodes"]
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ class Doctor:
 
     def results(self, host, *flags, code=0):
         knobs = json.loads(self.on(host, "--json", *flags, code=code).stdout)["knobs"]
-        return {knob["knob"].lstrip("/"): knob["result"] for knob in knobs}
+        return {knob["knob"].lstrip("/"): knob["status"] for knob in knobs}
 
     def here(self, data_dir, *flags, codes=(0, UNTUNED)):
         return json.loads(self.run("--data-dir", data_dir, "--json", *flags, codes=codes).stdout)

@@ -3,7 +3,7 @@
 import pytest
 
 from commands import CommandLine, numbers
-from testbed.node import as_node_user, copy_binary
+from testbed.node import as_node_user
 from testbed.ports import lasting_ports
 from testbed.server import HOST, Server
 
@@ -44,14 +44,8 @@ def sample(data_dir, port, controller):
     }
 
 
-@pytest.fixture(scope="module")
-def binary(session_scratch):
-    shared = session_scratch / "corelog"
-    return shared if shared.exists() else copy_binary(session_scratch)
-
-
 @pytest.fixture
-def serve(binary, scratch, cleanup):
+def serve(corelog_binary, scratch, cleanup):
     """Starts a node on the sample with these changes, and gives it and its port."""
 
     def start(changes, **how_saved):
@@ -59,7 +53,7 @@ def serve(binary, scratch, cleanup):
         settings = {**sample(scratch / "data", port, controller), **changes}
         lines = [f"# About {name}\n{name}={value}\n\n" for name, value in settings.items()]
         (scratch / "server.properties").write_text("".join(lines), **how_saved)
-        command = [*as_node_user(), str(binary), "serve", "--config", "server.properties"]
+        command = [*as_node_user(), str(corelog_binary), "serve", "--config", "server.properties"]
         command += ["--admin-listen", f"{HOST}:0", "--set", "journal.bytes=1048576"]
         return cleanup.enter_context(Server(command, scratch / "node.log")), port
 
@@ -71,10 +65,10 @@ def serve(binary, scratch, cleanup):
     [{}, {"newline": "\r\n"}, {"newline": "\r\n", "encoding": "utf-8-sig"}],
     ids=["plain", "crlf", "bom"],
 )
-def test_the_sample_starts_a_node_that_names_what_has_no_effect(binary, serve, scratch, how_saved):
+def test_the_sample_starts_a_node_that_names_what_has_no_effect(corelog_binary, serve, scratch, how_saved):
     server, port = serve({}, **how_saved)
     server.wait_for_line("ready: listening")
-    corelog = CommandLine(binary, f"{HOST}:{port}")
+    corelog = CommandLine(corelog_binary, f"{HOST}:{port}")
     assert corelog("consume", corelog.new_topic(lines=3), "-e") == numbers(0, 3)
     assert (scratch / "data/identity").exists()
 

@@ -4,6 +4,7 @@ Nothing is installed on this machine. No systemd runs the unit: the tests run it
 what the node does against what the unit allows.
 """
 
+import gzip
 import os
 import re
 import shlex
@@ -126,6 +127,11 @@ def test_the_package_has_both_programs_and_their_help(package, root):
     assert ("decommission" in completions, "manual" in completions) == (True, False)
     for name in ["docs/install.md", "docs/settings.md", "tuning/latency.toml"]:
         assert (share / "doc/corelog" / name).read_bytes() == (REPOSITORY / name).read_bytes()
+    licenses = gzip.decompress((share / "doc/corelog/crate-licenses.gz").read_bytes()).decode()
+    crates = set(re.findall(r"^===== (\S+) \S+: \S", licenses, re.MULTILINE))
+    assert crates >= {"glommio-ng", "aws-lc-sys", "zstd-sys"}
+    assert not crates & {"corelog-wire", "proptest", "cc", "serde_derive"}
+    assert "----- zstd/LICENSE\n\nBSD License" in licenses
 
 
 def test_systemd_accepts_the_unit_and_the_settings_use_its_directory(root, scratch):

@@ -203,3 +203,10 @@ pub const MAX_ENDED_PRODUCERS: usize = 8_192;
 /// The aborted transactions in one partition, beyond which it takes no new transaction. Each takes
 /// 32 bytes of memory, and about half as many in every checkpoint.
 pub const MAX_ABORTED_TRANSACTIONS: usize = 1 << 20;
+
+/// More changes of one partition, or starts of nodes, than a survivor can have missed. Epochs have
+/// room for 2,000 such gaps, and a charter's name for far fewer recoveries.
+pub(crate) const RECOVERY_EPOCH_GAP: i32 = 1_000_000;
+
+/// The same for producer ids: a billion blocks of them.
+pub(crate) const RECOVERY_PRODUCER_ID_GAP: i64 = 1_000_000_000_000;

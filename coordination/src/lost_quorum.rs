@@ -9,15 +9,9 @@ use corelog_wire::limits::MAX_PEER_TEXT_BYTES;
 use corelog_wire::peer::{EntryId, Member, Role};
 use corelog_wire::{DirectoryId, NodeId};
 
+use crate::limits::{RECOVERY_EPOCH_GAP, RECOVERY_PRODUCER_ID_GAP};
 use crate::metadata::{Controller, FenceNodes, Image, Record, encode_records};
 use crate::quorum::{Ballot, Snapshot, Stored, Write, successor};
-
-/// More changes of one partition, or starts of nodes, than a survivor can have missed. Epochs have
-/// room for 2,000 such gaps, and a charter's name for far fewer recoveries.
-pub(crate) const RECOVERY_EPOCH_GAP: i32 = 1_000_000;
-
-/// A billion blocks of producer ids.
-pub(crate) const RECOVERY_PRODUCER_ID_GAP: i64 = 1_000_000_000_000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Unrecoverable {

@@ -125,8 +125,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.set_defaults(rounds=ROUNDS)
     parser.add_argument("--quick", action="store_true", help="one short, small round; no result")
     arguments = parser.parse_args()
-    if not arguments.data_dir.is_dir():
-        parser.error(f"--data-dir {arguments.data_dir} is not a directory")
     if arguments.quick:
         arguments.rounds = 1
     return arguments

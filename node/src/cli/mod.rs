@@ -102,7 +102,7 @@ enum Command {
         #[command(subcommand)]
         command: quota::Command,
     },
-    /// Read and check the files of a node that is not running
+    /// Read, check and recover the files of a node that is not running
     #[command(subcommand)]
     Log(log::Command),
     /// Check this host against a tuning profile, measure its disk, and say what to change

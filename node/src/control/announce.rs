@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corelog_coordination::control::{Control as Machine, Health, Timings};
-use corelog_coordination::metadata::{Image, NodeState};
+use corelog_coordination::metadata::{Image, NodeState, loss_warnings};
 use corelog_wire::peer::Identity;
 use corelog_wire::{FormatRange, FormatVersion, NodeId};
 use tracing::{error, info, warn};
@@ -66,7 +66,11 @@ impl Announcer {
     }
 
     pub fn image(&mut self, image: &Arc<Image>) {
-        let Some(earlier) = self.image.replace(image.clone()) else { return };
+        let earlier = self.image.replace(image.clone());
+        for warning in loss_warnings(earlier.as_deref().unwrap_or(&Image::default()), image) {
+            warn!("{warning}");
+        }
+        let Some(earlier) = earlier else { return };
         for node in image.nodes() {
             let id = node.id;
             let known = earlier.node_in_epoch(id, node.epoch).map(|known| known.state);

@@ -178,7 +178,8 @@ fn a_safety_setting_that_would_not_work_stops_the_start() {
         ("security.inter.broker.protocol=SASL_PLAINTEXT\npeer.listen=:9093", "whoever reaches"),
         ("max.connection.creation.rate=10", "rate of new connections"),
         ("log.dirs=/a,/b", "one directory"),
-        ("process.roles=broker", "name other voters"),
+        ("process.roles=broker", "name the nodes to join"),
+        ("process.roles=broker\ncontroller.quorum.voters=1@a:1", "name other voters"),
         ("process.roles=controller", "add broker"),
         ("controller.quorum.bootstrap.servers=other:9093", "name the voters"),
     ] {

@@ -11,7 +11,7 @@ pub const NEWEST_VERSION: u16 = 1;
 /// The caller sends its Hello first. The other end answers with its own, for the same purpose, even
 /// if it is about to refuse: that is how the caller learns why.
 ///
-/// `from` holds for every frame on the link, so a node that gains a cluster opens its links again.
+/// `from` holds for every frame on the link, so a node whose cluster changes opens its links again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hello {
     pub oldest_version: u16,

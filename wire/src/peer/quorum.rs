@@ -86,7 +86,8 @@ pub struct SnapshotChunk {
     pub data: Bytes,
 }
 
-/// How a cluster began. It never changes, and stands for the first entry of every member's log.
+/// How a cluster began. It stands for the first entry of every member's log, and only the
+/// recovery of a lost quorum replaces it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Charter {
     pub cluster: String,

@@ -5,6 +5,7 @@ mod founding;
 mod leases;
 mod liveness;
 mod log;
+mod lost_quorum;
 mod members;
 mod network;
 mod requests;
