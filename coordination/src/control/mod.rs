@@ -13,8 +13,8 @@
 //! - Write in the order given, each [`Write`] whole or not at all, on another thread than the
 //!   machine's. Call [`Control::persisted`] once a write and all before it are synced. If a write
 //!   fails, stop the node. If what was synced is found damaged, the directory needs a new id.
-//! - Give each message the sender's [`Control::identity`] as of when it was sent, which gains a
-//!   cluster once. Send by address: a node that is being refused has the id of another. Keep
+//! - Give each message the sender's [`Control::identity`] as of when it was sent, which changes
+//!   with its cluster. Send by address: a node that is being refused has the id of another. Keep
 //!   messages that are not [`ControlMessage::is_bulk`] from waiting behind those that are.
 //! - Handle `Forward` and `Forwarded` itself, with [`Control::controller`] and [`Control::submit`].
 //! - Call [`Control::set_health`] about once a heartbeat, counting these writes among the I/O.

@@ -4,7 +4,8 @@ use corelog_wire::NodeId;
 
 use super::network::Network;
 use crate::control::VoterChange;
-use crate::lost_quorum::{self, RECOVERY_EPOCH_GAP, RECOVERY_PRODUCER_ID_GAP, Unrecoverable};
+use crate::limits::{RECOVERY_EPOCH_GAP, RECOVERY_PRODUCER_ID_GAP};
+use crate::lost_quorum::{self, Unrecoverable};
 use crate::metadata::{AllocateProducerIds, Controller, RemoveNode, decode_records};
 
 const THREE: &[i32] = &[1, 2, 3];
