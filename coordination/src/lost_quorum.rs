@@ -10,7 +10,7 @@ use corelog_wire::peer::{EntryId, Member, Role};
 use corelog_wire::{DirectoryId, NodeId};
 
 use crate::limits::{RECOVERY_EPOCH_GAP, RECOVERY_PRODUCER_ID_GAP};
-use crate::metadata::{Controller, FenceNodes, Image, Record, encode_records};
+use crate::metadata::{Controller, FenceNodes, Image, Record, Removal, encode_records};
 use crate::quorum::{Ballot, Snapshot, Stored, Write, successor};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +42,7 @@ pub fn recover(
     }
 
     let mut metadata = Controller::default();
-    image.snapshot().into_iter().for_each(|record| metadata.apply(skip_ahead(record)));
+    image.snapshot().into_iter().for_each(|record| metadata.apply(carried_over(record)));
     // All at once, so that every in-sync replica stays eligible. If the survivor left first, at its
     // start, only the lost nodes would be.
     let fence = FenceNodes(image.nodes().map(|it| (it.id, it.epoch)).collect());
@@ -59,7 +59,7 @@ pub fn recover(
 }
 
 /// For the records of a snapshot.
-fn skip_ahead(mut record: Record) -> Record {
+fn carried_over(mut record: Record) -> Record {
     match &mut record {
         Record::NodeEpochReached(epoch) => epoch.0 += i64::from(RECOVERY_EPOCH_GAP),
         Record::ProducerIdsAllocated { end } => end.0 += RECOVERY_PRODUCER_ID_GAP,
@@ -68,6 +68,10 @@ fn skip_ahead(mut record: Record) -> Record {
                 partition.leader_epoch.0 += RECOVERY_EPOCH_GAP;
                 partition.epoch.0 += RECOVERY_EPOCH_GAP;
             }
+        }
+        // The nodes that a replica moved to may be lost, and then this is its last copy.
+        Record::RemovalsPending { removals, .. } => {
+            removals.retain(|it| matches!(it, Removal::Topic(_)));
         }
         _ => {}
     }

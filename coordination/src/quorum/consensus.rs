@@ -39,6 +39,7 @@ pub(crate) struct Consensus {
     pub(super) heard: Option<(Identity, Duration)>,
     /// Whether it has followed a leader since the start, or been one.
     pub(super) has_known_leader: bool,
+    pub(super) opened_at: Duration,
     /// The numbers of a write, and of `raft`'s last batch of work that is durable with it.
     unsynced: VecDeque<(u64, u64)>,
     election_at: Duration,
@@ -74,6 +75,7 @@ impl Consensus {
             download: None,
             heard: None,
             has_known_leader: false,
+            opened_at: now,
             unsynced: VecDeque::new(),
             election_at: now,
             campaigns: 0,

@@ -32,8 +32,10 @@ impl Consensus {
     pub(super) fn gives_way(&mut self, now: Duration, node: NodeId, charter: &Charter) -> bool {
         self.now = now;
         let Some((term, index)) = left_at(self.charter(), charter) else { return false };
-        // One stray node must not stop a cluster that works.
-        if self.leader().is_some() || !are_valid(&charter.founders) {
+        // One stray node must not stop a cluster that works. Its controller gets the time to reach a
+        // node that starts, which is less than an election takes.
+        let is_starting = now < self.opened_at + self.seat.election / 2;
+        if is_starting || self.leader().is_some() || !are_valid(&charter.founders) {
             return false;
         }
         let own = self.raw.store().stored.last();
@@ -41,9 +43,9 @@ impl Consensus {
             format!(
                 "Node {node} has a quorum that was recovered at term {term}, index {index}. This \
                  node's metadata is ahead of that, at term {}, index {}, so it may have topics and \
-                 records that the recovered cluster lacks. Keep its data directory, and start it \
-                 with an empty one. Or put back the copies of all survivors from before the \
-                 recovery, and recover this node instead.",
+                 records that the recovered cluster lacks. Keep its data directory. If the quorum \
+                 was not lost, stop node {node} and start this one again. Otherwise see \
+                 \"Recovering a quorum\" in the manual.",
                 own.term, own.index
             )
         } else if charter.founders.iter().any(|it| it.directory == self.seat.directory) {

@@ -6,7 +6,9 @@ use super::network::Network;
 use crate::control::VoterChange;
 use crate::limits::{RECOVERY_EPOCH_GAP, RECOVERY_PRODUCER_ID_GAP};
 use crate::lost_quorum::{self, Unrecoverable};
-use crate::metadata::{AllocateProducerIds, Controller, RemoveNode, decode_records};
+use crate::metadata::{
+    AllocateProducerIds, Controller, Reassign, Reassignment, RemoveNode, decode_records,
+};
 
 const THREE: &[i32] = &[1, 2, 3];
 
@@ -55,6 +57,37 @@ fn the_survivors_lead_what_they_had_in_sync_under_epochs_and_ids_that_nobody_has
         assert!(partition.leader_epoch.0 > RECOVERY_EPOCH_GAP);
     }
     assert!(network.run_command(AllocateProducerIds).start >= RECOVERY_PRODUCER_ID_GAP);
+}
+
+#[test]
+fn a_survivor_keeps_a_replica_that_had_just_moved_to_the_lost_nodes() {
+    let mut network = Network::of_three(1);
+    network.create(1, 1);
+    let (partition, _) = network.image(network.roles().0).partitions().next().unwrap();
+    let moved = Reassignment { partition, target: Some(vec![NodeId(2), NodeId(3)]) };
+    network.run_command(Reassign(vec![moved])).remove(0).unwrap();
+    network.until(|it| it.image(1).removals(NodeId(1)).count() == 1);
+    (2..=3).for_each(|host| network.kill(host));
+    recover(&mut network, 1).unwrap();
+    network.until(|it| it.serves(1));
+    assert_eq!(network.image(1).removals(NodeId(1)).count(), 0);
+}
+
+#[test]
+fn a_node_that_starts_stays_with_a_working_cluster_beside_one_recovered_by_mistake() {
+    for seed in 0..8 {
+        let mut network = Network::of_three(seed);
+        network.add(4, THREE);
+        network.settle();
+        let (controller, _, mistaken) = network.roles();
+        network.kill(4);
+        network.run(1_000);
+        recover(&mut network, mistaken).unwrap();
+        network.run(1_000);
+        network.restart(4);
+        network.until(|it| it.serves(4));
+        assert_eq!(network.cluster(4), network.cluster(controller), "seed {seed}");
+    }
 }
 
 #[test]
