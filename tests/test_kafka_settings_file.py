@@ -65,7 +65,9 @@ def serve(corelog_binary, scratch, cleanup):
     [{}, {"newline": "\r\n"}, {"newline": "\r\n", "encoding": "utf-8-sig"}],
     ids=["plain", "crlf", "bom"],
 )
-def test_the_sample_starts_a_node_that_names_what_has_no_effect(corelog_binary, serve, scratch, how_saved):
+def test_the_sample_starts_a_node_that_names_what_has_no_effect(
+    corelog_binary, serve, scratch, how_saved
+):
     server, port = serve({}, **how_saved)
     server.wait_for_line("ready: listening")
     corelog = CommandLine(corelog_binary, f"{HOST}:{port}")

@@ -13,6 +13,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from measure import options
 from measure.brokers import Broker
@@ -32,7 +33,8 @@ PARTITIONS, QUICK_PARTITIONS = 10_000, 200
 # One group reads every partition, and each of these reads a twentieth.
 SMALL_GROUPS, SMALL_GROUP_DIVISOR = 10, 20
 COMMITTED_OFFSET = 1_000_000
-RECORDS_PER_SECOND, QUICK_RECORDS_PER_SECOND = 10_000, 500
+# Light, so that the p99 is not that of checkpoints, which would hide a scrape's cost.
+RECORDS_PER_SECOND = 1_000
 ROUNDS = 5
 LEAD_IN_SECONDS, RUN_SECONDS, QUICK_SECONDS = 1.0, 8.0, 0.5
 SCRAPE_SECONDS = 1.0
@@ -50,11 +52,12 @@ class Watched:
     trial: Trial
     broker: Broker
     partitions: int
+    rate: int
 
     def quiet(self) -> Figures:
         quick = self.trial.quick
         keys: Keys = {
-            "rate": QUICK_RECORDS_PER_SECOND if quick else RECORDS_PER_SECOND,
+            "rate": self.rate,
             "linger": "0s",
             "consumers": 0,
             "warm_up": load.as_time(QUICK_SECONDS if quick else LEAD_IN_SECONDS),
@@ -101,11 +104,11 @@ def fill(address: str, partitions: int) -> None:
         scraping.commit(address, f"part-{number}", topic, share)
 
 
-def run(trial: Trial) -> None:
+def run(rate: int, trial: Trial) -> None:
     partitions = QUICK_PARTITIONS if trial.quick else PARTITIONS
     with trial.arena.session.broker(CORELOG, {}) as broker:
         fill(broker.address, partitions)
-        node = Watched(trial, broker, partitions)
+        node = Watched(trial, broker, partitions, rate)
         # It pays for the first touch of the node's memory.
         node.scraped()
         trial.take_turns({QUIET: node.quiet, SCRAPED: node.scraped, QUIET_AGAIN: node.quiet})
@@ -123,6 +126,12 @@ def row(trial: Trial, figure: Figure) -> list[str]:
 def parse_arguments() -> argparse.Namespace:
     parser = options.new_parser("scripts/scrape", __doc__)
     parser.set_defaults(rounds=ROUNDS)
+    parser.add_argument(
+        "--rate",
+        type=options.positive,
+        default=RECORDS_PER_SECOND,
+        help="records a second (%(default)s)",
+    )
     parser.add_argument("--quick", action="store_true", help="one short, small round; no result")
     arguments = parser.parse_args()
     if arguments.quick:
@@ -137,8 +146,10 @@ def main() -> None:
         machine = Machine(directory, cpu, arguments.quick)
         arena = Arena(Session(directory, cpu, [CORELOG], dict(arguments.set), machine))
         bench, arguments.output = copy_binary(directory, "corelog-bench"), directory
-        trial = Trial(Workload("scrape", run, goals=[]), arena, bench, arguments)
-        run(trial)
+        trial = Trial(
+            Workload("scrape", partial(run, arguments.rate), goals=[]), arena, bench, arguments
+        )
+        run(arguments.rate, trial)
         if trial.failed:
             sys.exit(f"Runs failed, and there are no figures: {', '.join(sorted(trial.failed))}")
         header = ["median (range)", *trial.runs, "scraped / not", "not / not"]
