@@ -99,19 +99,27 @@ def test_strace_shows_io_uring_and_splice_as_the_setting_asks(node, scratch, spl
         assert spliced_bytes == 0
 
 
-def test_an_idle_node_uses_under_one_percent_of_a_core(node):
-    """With data stored, and a consumer that waits at the end of it as consumers do."""
+def calms_down(node, share, wake_ups):
+    """To this share of a core, and so many wake-ups a second. A checkpoint may come first."""
+    pid, seen = node.process.pid, []
+    for _ in range(3):
+        before = procfs.cpu_seconds(pid), procfs.wake_ups(pid)
+        time.sleep(IDLE_SECONDS)
+        after = procfs.cpu_seconds(pid), procfs.wake_ups(pid)
+        seen.append([(now - then) / IDLE_SECONDS for now, then in zip(after, before, strict=True)])
+        if seen[-1][0] < share and seen[-1][1] < wake_ups:
+            return
+    pytest.fail(f"shares of a core, and wake-ups a second: {seen}")
+
+
+def test_an_idle_node_sleeps_and_uses_under_one_percent_of_a_core(node):
     ledger = write_some(node.start())
     starts = dict.fromkeys(range(PARTITIONS), 0)
     with assigned_consumer(
         node.address, ledger.topic, starts, {"fetch.wait.max.ms": 500}
     ) as reader:
         assert len(list(take(reader, PARTITIONS * WRITES * 2))) == PARTITIONS * WRITES * 2
-
-        # A checkpoint of the writes may fall into the first windows.
-        shares = []
-        while len(shares) < 3 and min(shares, default=1) >= 0.01:
-            before = procfs.cpu_seconds(node.process.pid)
-            time.sleep(IDLE_SECONDS)
-            shares.append((procfs.cpu_seconds(node.process.pid) - before) / IDLE_SECONDS)
-    assert min(shares) < 0.01
+        # A waiting consumer takes about 60 wake-ups a second, and a beat that stayed quick 300.
+        # What each costs is up to the machine and the build, so the share only rules out a spin.
+        calms_down(node, share=0.05, wake_ups=100)
+    calms_down(node, share=0.01, wake_ups=30)

@@ -20,6 +20,15 @@ def thread_cpu_seconds(directory: Path) -> float:
     return (int(after_name[11]) + int(after_name[12])) / TICKS_PER_SECOND
 
 
+def wake_ups(pid: int) -> int:
+    """How often the threads that are still there have gone to sleep."""
+    count = 0
+    for status in Path(f"/proc/{pid}/task").glob("*/status"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            count += int(status.read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
+    return count
+
+
 def thread_name(directory: Path) -> str:
     """Empty if the thread has ended, as io_uring's workers do at any time."""
     with suppress(FileNotFoundError, ProcessLookupError):
