@@ -76,7 +76,8 @@ def produce(
 ) -> None:
     is_safe = acked is history.Acked
     promise = {"enable.idempotence": True} if is_safe else {"acks": 1, "message.timeout.ms": 3000}
-    producer = Producer(client.settings | promise)
+    # If it stalls on a partition, its log says which node it takes for the leader.
+    producer = Producer(client.settings | promise | {"debug": "topic"})
     numbers = {place: itertools.count() for place in client.places}
 
     def delivered(label: str, sent: float, error: KafkaError | None, message: Any) -> None:
