@@ -5,10 +5,11 @@
 //! until its records are committed or, if there are none, until the quorum has confirmed a round
 //! that began after it was decided.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::mem;
 use std::time::Duration;
 
+use corelog_wire::NodeId;
 use corelog_wire::peer::{ControlMessage, Heartbeat, Identity, NodeRequest, QuorumMessage};
 use kafka_protocol::ResponseError::{
     NotController, PolicyViolation, RequestTimedOut, ThrottlingQuotaExceeded,
@@ -37,6 +38,9 @@ pub struct Office {
     /// The applied index and the confirmed round for which the controller's own duties are done.
     looked_at: (u64, u64),
     next_return: Duration,
+    /// The nodes that became active since leaders last returned. They sit out one round: they may
+    /// fail again, and librdkafka can lose track of a leader that leaves and is back at once.
+    newly_active: BTreeSet<NodeId>,
     /// A node has become active since the internal topics were last looked at.
     may_grow: bool,
 }
@@ -52,6 +56,7 @@ impl Office {
             unconfirmed: VecDeque::new(),
             looked_at: (0, 0),
             next_return: context.now + context.config.timings.return_leaders,
+            newly_active: BTreeSet::new(),
             may_grow: true,
         }
     }
@@ -194,12 +199,13 @@ impl Office {
             FenceNodes(expired.clone()).decide(image).records
         } else if let Some((node, epoch)) = self.sessions.ready(context) {
             self.may_grow = true;
+            self.newly_active.insert(node);
             UnfenceNode(node, epoch).decide(image).records
         } else if mem::take(&mut self.may_grow) {
             GrowInternalTopics { replicas: config.internal_replicas }.decide(image).records
         } else if context.now >= self.next_return {
             self.next_return = context.now + config.timings.return_leaders;
-            ReturnLeaders.decide(image).records
+            ReturnLeaders { not_to: mem::take(&mut self.newly_active) }.decide(image).records
         } else {
             Vec::new()
         };

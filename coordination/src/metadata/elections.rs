@@ -1,6 +1,8 @@
 //! Elections that no failure forces: those of an operator, and the return of preferred leaders.
 
-use corelog_wire::PartitionId;
+use std::collections::BTreeSet;
+
+use corelog_wire::{NodeId, PartitionId};
 use kafka_protocol::ResponseError::{
     ElectionNotNeeded, EligibleLeadersNotAvailable, PreferredLeaderNotAvailable,
 };
@@ -60,15 +62,20 @@ impl Command for ElectLeaders {
 
 /// Gives up to [`MAX_RETURNED_LEADERS`] partitions back to preferred leaders that are in sync, and
 /// answers how many. With nothing to return it costs nothing, however many partitions there are.
-#[derive(Clone, Copy, Debug)]
-pub struct ReturnLeaders;
+#[derive(Clone, Debug, Default)]
+pub struct ReturnLeaders {
+    pub not_to: BTreeSet<NodeId>,
+}
 
 impl Command for ReturnLeaders {
     type Answer = usize;
 
     fn decide(self, image: &Image) -> Decision<usize> {
         let (mut changes, mut count) = (Changes::to(image), 0);
-        for id in image.displaced().take(MAX_RETURNED_LEADERS) {
+        let is_due = |id: &PartitionId| {
+            image.partition(*id).is_some_and(|it| !self.not_to.contains(&it.replicas[0]))
+        };
+        for id in image.displaced().filter(is_due).take(MAX_RETURNED_LEADERS) {
             changes.edit(id, |draft| draft.elect_preferred());
             count += 1;
         }

@@ -42,7 +42,7 @@ fn a_controller_that_is_cut_off_fails_its_commands() {
     let mut network = Network::of_three(1);
     let (controller, ..) = network.roles();
     network.isolate(controller);
-    let without_records = network.submit(controller, ReturnLeaders);
+    let without_records = network.submit(controller, ReturnLeaders::default());
     let proposed = network.submit(controller, creation(1, 1));
     let queued = network.submit(controller, creation(2, 1));
     let errors = [without_records, proposed, queued]
@@ -51,7 +51,7 @@ fn a_controller_that_is_cut_off_fails_its_commands() {
 }
 
 #[test]
-fn leadership_returns_once_the_restarted_node_is_in_sync() {
+fn leadership_returns_a_round_after_the_restarted_node_is_in_sync() {
     let mut network = with_topic();
     let (controller, node, _) = network.roles();
     let (id, _) = network.led_by(1, node).remove(0);
@@ -61,7 +61,8 @@ fn leadership_returns_once_the_restarted_node_is_in_sync() {
     let (leader, change) = (partition.leader.unwrap().0, everyone(&network, &(id, partition)));
     assert_ne!(leader, node);
     network.call(leader, |it, now| it.change_in_sync(now, vec![change.clone()]));
-    network.until(|it| !it.led_by(controller, node).is_empty());
+    let waited = network.until(|it| !it.led_by(controller, node).is_empty());
+    assert!((5_000..10_000).contains(&waited), "{waited} ms");
 
     network.call(leader, |it, now| it.change_in_sync(now, vec![change]));
     network.until(|it| !it.process(leader).in_sync_refused.is_empty());

@@ -230,7 +230,7 @@ fn the_preferred_leader_is_elected_only_when_it_is_in_sync() {
     assert_eq!(cluster.elect(Election::Preferred), Some(ElectionNotNeeded));
     cluster.restart(1);
     assert_eq!(cluster.elect(Election::Preferred), Some(PreferredLeaderNotAvailable));
-    cluster.assert_idle(ReturnLeaders);
+    cluster.assert_idle(ReturnLeaders::default());
     cluster.catch_up();
     assert_eq!(cluster.elect(Election::Preferred), None);
     assert_eq!(cluster.state(), (1, vec![1, 2, 3], vec![]));
@@ -242,7 +242,10 @@ fn leaders_return_in_bounded_batches() {
     cluster.create(vec![sized("t", 2 * MAX_RETURNED_LEADERS as i32 + 2, 2)]);
     cluster.restart(1);
     cluster.catch_up();
-    assert_eq!([(); 3].map(|()| cluster.run(ReturnLeaders)), [MAX_RETURNED_LEADERS, 1, 0]);
+    assert_eq!(
+        [(); 3].map(|()| cluster.run(ReturnLeaders::default())),
+        [MAX_RETURNED_LEADERS, 1, 0]
+    );
 }
 
 #[test]

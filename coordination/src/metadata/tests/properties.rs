@@ -89,7 +89,7 @@ impl Run {
                 let election = if rng.bool() { Election::Preferred } else { Election::Unclean };
                 cluster.run(ElectLeaders { election, partitions });
             }
-            18 => drop(cluster.run(ReturnLeaders)),
+            18 => drop(cluster.run(ReturnLeaders::default())),
             19..23 => {
                 let target = (rng.u8(..4) > 0).then(|| ids(&nodes));
                 cluster.run(Reassign(vec![Reassignment { partition: id, target }]));
