@@ -88,7 +88,7 @@ def test_a_group_is_described_and_changed_only_once_its_members_have_left(corelo
         member.send_signal(signal.SIGINT)
         assert ends_quietly(member)
 
-    moved = corelog.json("group", "seek", group, "--to", "-3")
+    moved = corelog.json("group", "seek", group, "--offset", "-3")
     assert moved == [{"topic": topic, "partition": 0, "previous": 10, "committed": 7}]
     assert [topic, "0", "7", "10", "3", "-"] in table(corelog("group", "describe", group))
     assert [group, protocol, "Empty"] in table(corelog("group", "list"))
@@ -123,7 +123,7 @@ def test_an_open_transaction_is_shown_and_holds_readers_back_until_it_is_aborted
 
 def test_a_name_cannot_steer_the_terminal(corelog):
     group = unique("\x1b[2J\nrow\x9b")
-    corelog("group", "seek", group, "--to", "end", "-t", corelog.new_topic())
+    corelog("group", "seek", group, "--offset", "end", "-t", corelog.new_topic())
     for output in [corelog("group", "list"), corelog("group", "describe", group)]:
         assert r"\u{1b}[2J\nrow\u{9b}" in output.decode()
         assert b"\x1b" not in output

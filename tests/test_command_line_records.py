@@ -121,7 +121,7 @@ def test_a_group_that_began_at_the_end_skips_nothing_after_it(corelog, protocol)
 def test_a_group_commits_nothing_that_was_not_written(corelog):
     total = 300_000
     topic, group = corelog.new_topic(lines=total), unique("group")
-    corelog("group", "seek", group, "--to", "start", "-t", topic)
+    corelog("group", "seek", group, "--offset", "start", "-t", topic)
     with Path("/dev/full").open("wb") as full:
         command = corelog.command("consume", topic, "-g", group)
         ended = subprocess.run(command, stdout=full, stderr=subprocess.PIPE)

@@ -52,8 +52,8 @@ def shop(new_node):
         producer.produce("odd", b"\xff\x00ok")
         producer.produce("odd", b"long " * 1000)
         assert producer.flush(DEADLINE_SECONDS) == 0
-        corelog("group", "seek", "billing", "--to", 45, "-t", "orders", "-p", 0)
-        corelog("group", "seek", HOSTILE, "--to", 1, "-t", "odd")
+        corelog("group", "seek", "billing", "--offset", 45, "-t", "orders", "-p", 0)
+        corelog("group", "seek", HOSTILE, "--offset", 1, "-t", "odd")
         yield node
 
 
@@ -273,6 +273,30 @@ def test_a_dead_node_and_its_partitions_show_on_the_others(browser, cluster):
                 assert end == "0"
 
 
+def test_a_replica_that_is_being_added_is_not_missed(browser, new_cluster, cleanup):
+    # At this rate the copy never ends, once a restart has left nothing in memory to send.
+    cluster = new_cluster(cleanup, {"replica.catch.up.bytes.per.second": 1}).start()
+    corelog = CommandLine(cluster.binary, cluster[1].address)
+    topic = corelog.new_topic("-p", 3, "-r", 1)
+    (moved,) = [each.index for each in cluster.metadata().of(topic) if each.leader == 3]
+    corelog("produce", topic, "-p", moved, stdin=(b"x" * 500_000 + b"\n") * 20)
+    cluster[3].restart()
+    with corelog.running("cluster", "decommission", 3), Tab(browser, cluster[1]) as tab:
+
+        def is_moving():
+            tab.open("topic", topic=topic)
+            _, _, leader, replicas, in_sync, *_ = tab.rows("partitions")[moved]
+            return leader == in_sync == "3" != replicas
+
+        wait_for("the move", is_moving)
+        assert tab.column("partitions", 1) == ["in sync"] * 3
+        tab.open("topics", troubled="on")
+        assert tab.rows("topics") == []
+        tab.open()
+        assert tab.tiles()["Under-replicated"] == "0"
+        assert corelog.json("cluster", "status")["moving"] == 1
+
+
 def test_a_login_is_needed_and_shows_only_what_the_users_acls_allow(browser, node, estate):
     corelog = CommandLine(node.binary, estate.secure(node).start().address)
     user = new_user(corelog, "read")
@@ -280,7 +304,7 @@ def test_a_login_is_needed_and_shows_only_what_the_users_acls_allow(browser, nod
     corelog("acl", "add", "-u", user, "-o", "describe", "-t", "ledger")
     for topic in (user, "ledger"):
         corelog("produce", topic, stdin=numbers(0, 2))
-    corelog("group", "seek", "spies", "--to", "start", "-t", "secrets")
+    corelog("group", "seek", "spies", "--offset", "start", "-t", "secrets")
 
     with Tab(browser, node) as tab:
         tab.open("topics")

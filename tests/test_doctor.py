@@ -18,7 +18,7 @@ from testbed.node import as_node_user, scratch_directory
 from testbed.waiting import DEADLINE_SECONDS
 
 UNTUNED = 3
-FIGURES = ["sync_p50_us", "sync_p99_us", "write_mb_per_second", "read_mb_per_second"]
+FIGURES = ["sync_p50_us", "sync_p99_us", "write_megabytes_per_second", "read_megabytes_per_second"]
 SCHEDULER = "sys/block/nvme0n1/queue/scheduler"
 SWAPPINESS = "proc/sys/vm/swappiness"
 

@@ -97,7 +97,7 @@ def test_unclean_and_preferred_elections_are_held(nodes, corelog, tool, scratch)
     nodes[4].stop()
     nodes[3].start()
     troubled = corelog.json("cluster", "status")["troubled"]
-    assert [row["state"] for row in troubled if row["topic"] == topic] == [["offline"]]
+    assert [row["troubles"] for row in troubled if row["topic"] == topic] == [["offline"]]
     assert "without a leader" in corelog.refusal("cluster", "decommission", 4)
 
     def elect(kind):

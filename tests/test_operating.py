@@ -102,7 +102,7 @@ def test_a_cluster_grows_and_shrinks_under_load_and_loses_nothing(new_cluster, c
     cluster = new_cluster(cleanup, PATIENT).start()
     corelog = command_line(cluster)
     topic = topics.create(cluster.bootstrap, "load", PARTITIONS, replicas=3)
-    corelog("group", "seek", "readers", "--to", "start", "-t", topic)
+    corelog("group", "seek", "readers", "--offset", "start", "-t", topic)
     with under_load(cluster, topic):
         first_files = wait_for("files", lambda: list(cluster[1].data_dir.glob("topics/*/7")))
         topic_id = first_files[0].parent.name
@@ -171,7 +171,7 @@ def test_status_tells_why_a_node_is_needed_and_a_dead_voter_is_replaced(new_clus
     wait_for("the node to be down", lambda: column(corelog, "state")[2] == "down")
     shown = status(corelog)
     assert (shown["under_replicated"], shown["offline"], shown["moving"]) == (2, 0, 0)
-    assert [row["state"] for row in shown["troubled"]] == [["under-replicated"]] * 2
+    assert [row["troubles"] for row in shown["troubled"]] == [["under-replicated"]] * 2
     assert shown["nodes"][3]["lag"] > 0
     refused = corelog.attempt("cluster", "safe-to-stop", 1)
     assert refused.returncode == 1

@@ -165,9 +165,8 @@ def test_kafkas_tools_manage_users_acls_and_quotas(node, estate, admin):
     assert "producer_byte_rate=1000000" in described
     assert "SCRAM-SHA-512=iterations=4096" in described
     assert f"principal=User:{user}, host=*, operation=WRITE, permissionType=ALLOW" in acls("--list")
-    assert {"user": user, "client_id": None, "produce": 1000000, "fetch": None} in admin.json(
-        "quota", "list"
-    )
+    rates = {"produce_bytes_per_second": 1000000, "fetch_bytes_per_second": None}
+    assert {"user": user, "client_id": None, **rates} in admin.json("quota", "list")
 
     acls("--remove --force")
     assert own.json("topic", "list") == []
@@ -201,9 +200,8 @@ def test_the_command_line_manages_users_acls_and_quotas(node, estate, admin):
     owner = ("-u", user, "-c", "*")
     admin("quota", "set", *owner, "--produce", "1MB", "--fetch", "2KiB")
     admin("quota", "remove", *owner, "--produce")
-    assert {"user": user, "client_id": "*", "produce": None, "fetch": 2048} in admin.json(
-        "quota", "list"
-    )
+    rates = {"produce_bytes_per_second": None, "fetch_bytes_per_second": 2048}
+    assert {"user": user, "client_id": "*", **rates} in admin.json("quota", "list")
     assert "it is empty" in admin.refusal("user", "set", user, code=2)
     admin("user", "delete", user)
     assert "does not exist" in admin.refusal("user", "delete", user)

@@ -42,7 +42,7 @@ tests:
       - {series: 'up{job="corelog"}', values: 1x60}
       - {series: 'corelog_lease_held', values: 1x60}
       - {series: 'corelog_shard_answering{shard="0"}', values: 1x60}
-      - {series: 'corelog_cluster_leaderless_partitions', values: 0x60}
+      - {series: 'corelog_cluster_offline_partitions', values: 0x60}
       - {series: 'corelog_cluster_under_min_in_sync_partitions', values: 0x60}
       - {series: 'corelog_cluster_under_replicated_partitions', values: 0x52 9x7}
       - {series: 'corelog_offline_replicas', values: 0x60}
@@ -80,7 +80,7 @@ tests:
       - {series: 'up{job="corelog"}', values: 0x60}
       - {series: 'corelog_lease_held', values: 0x60}
       - {series: 'corelog_shard_answering{shard="0"}', values: 0x60}
-      - {series: 'corelog_cluster_leaderless_partitions', values: 1x60}
+      - {series: 'corelog_cluster_offline_partitions', values: 1x60}
       - {series: 'corelog_cluster_under_min_in_sync_partitions', values: 1x60}
       - {series: 'corelog_cluster_under_replicated_partitions', values: 1x60}
       - {series: 'corelog_offline_replicas', values: 1x60}
@@ -114,7 +114,7 @@ tests:
           - {labels: '{alertname="CorelogNodeDown"}', value: 1}
           - {labels: '{alertname="CorelogNoLease"}', value: 1}
           - {labels: '{alertname="CorelogShardSilent"}', value: 1}
-          - {labels: '{alertname="CorelogLeaderlessPartitions"}', value: 1}
+          - {labels: '{alertname="CorelogOfflinePartitions"}', value: 1}
           - {labels: '{alertname="CorelogTooFewInSync"}', value: 1}
           - {labels: '{alertname="CorelogOfflineReplicas"}', value: 1}
           - {labels: '{alertname="CorelogDamagedSegments"}', value: 1}

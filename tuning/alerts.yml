@@ -42,8 +42,8 @@ groups:
         annotations:
           summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} is stuck or gets no CPU."
 
-      - alert: CorelogLeaderlessPartitions
-        expr: max by (job) (corelog_cluster_leaderless_partitions) > 0
+      - alert: CorelogOfflinePartitions
+        expr: max by (job) (corelog_cluster_offline_partitions) > 0
         for: 1m
         labels: {severity: critical}
         annotations:

@@ -16,7 +16,7 @@ use crate::topic::RunTopic;
 #[derive(Args)]
 pub struct Brokers {
     /// Brokers, with commas between
-    #[arg(short, long, value_name = "HOST:PORT", default_value = "localhost:9092")]
+    #[arg(short, long = "brokers", value_name = "HOST:PORT,...", default_value = "127.0.0.1:9092")]
     pub bootstrap: String,
     /// Kafka's client.properties, for TLS, a login and the client id
     #[arg(long, value_name = "FILE")]

@@ -34,7 +34,9 @@ def add_quota(writer: Writer, node: Node, **quota: str | int) -> None:
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in quota.items()]
     command = [str(node.binary), "quota", "set", "-b", writer.address, *flags]
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    writer.contents.quotas.append(dict.fromkeys(["user", "client_id", "produce", "fetch"]) | quota)
+    owner = {name: quota.get(name) for name in ("user", "client_id")}
+    rates = {f"{name}_bytes_per_second": quota.get(name) for name in ("produce", "fetch")}
+    writer.contents.quotas.append(owner | rates)
 
 
 def force_a_snapshot(writer: Writer, node: Node) -> None:

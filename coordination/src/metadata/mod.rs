@@ -85,7 +85,9 @@ pub use losses::loss_warnings;
 pub(crate) use nodes::StopNode;
 pub use nodes::{FenceNodes, RegisterNode, RemoveNode, UnfenceNode};
 pub use placement::check_replicas;
-pub use planning::{partitions_that_need, plan_decommission, plan_growth, plan_rebalance};
+pub use planning::{
+    is_under_replicated, partitions_that_need, plan_decommission, plan_growth, plan_rebalance,
+};
 pub(crate) use reassignment::GrowInternalTopics;
 pub use reassignment::{Decommission, Reassign, Reassignment, Recommission};
 pub use record::{ClusterDefaults, ClusterId, Node, NodeState, Partition, Record, Removal, Topic};

@@ -18,6 +18,11 @@ pub fn partitions_that_need(image: &Image, node: NodeId) -> impl Iterator<Item =
     needy.map(|(id, _)| id)
 }
 
+/// Whether a replica is missing from the in-sync set. One that is being added is not missed.
+pub fn is_under_replicated<N: PartialEq>(replicas: &[N], in_sync: &[N], adding: &[N]) -> bool {
+    replicas.iter().any(|node| !in_sync.contains(node) && !adding.contains(node))
+}
+
 /// The reassignments that take every replica off a node, running or not. Each partition keeps its
 /// number of replicas, so it is refused if the other running nodes are too few.
 pub fn plan_decommission(image: &Image, node: NodeId) -> Result<Vec<Reassignment>, Refusal> {

@@ -18,9 +18,9 @@ pub enum Command {
     /// Set the offsets of a group that has no live members
     Seek {
         group: String,
-        #[arg(short = 'o', long, value_name = "PLACE", value_parser = Place::parse)]
+        #[arg(short, long, value_name = "PLACE", value_parser = Place::parse)]
         #[arg(allow_hyphen_values = true, help = format!("The next to read: {PLACE_HELP}"))]
-        to: Place,
+        offset: Place,
         /// These topics [default: wherever the group has an offset]
         #[arg(short, long, value_name = "TOPIC,...", value_delimiter = ',')]
         topics: Vec<String>,
@@ -46,7 +46,7 @@ impl Command {
                 remote.print(Table::new(["group", "protocol", "state"], rows))
             }
             Command::Describe { group } => remote.print(describe(&admin, &group).await?),
-            Command::Seek { group, to, topics, partitions } => {
+            Command::Seek { group, offset, topics, partitions } => {
                 let before = admin.group_offsets(&group).await?;
                 let partitions = match topics.is_empty() {
                     true => before.keys().cloned().collect(),
@@ -56,7 +56,7 @@ impl Command {
                     let text = format!("group {group:?} has no offsets; name topics with --topics");
                     return Err(Failure::Failed(text));
                 }
-                let positions = to.in_each(partitions, &admin).await?;
+                let positions = offset.in_each(partitions, &admin).await?;
                 let after = admin.set_group_offsets(&group, positions).await?;
                 let rows = after.iter().map(|(moved, offset)| {
                     let previous = json!(before.get(moved));

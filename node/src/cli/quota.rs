@@ -86,7 +86,8 @@ impl Command {
                 rate(Quota::Fetch),
             ]
         });
-        remote.print(Table::new(["user", "client_id", "produce", "fetch"], rows))
+        let columns = ["user", "client_id", "produce_bytes_per_second", "fetch_bytes_per_second"];
+        remote.print(Table::new(columns, rows))
     }
 }
 

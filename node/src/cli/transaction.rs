@@ -3,7 +3,6 @@
 use clap::Subcommand;
 use corelog_client::TopicPartition;
 use corelog_client::admin::TransactionInfo;
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::failure::Failure;
@@ -53,14 +52,13 @@ impl Command {
 }
 
 fn describe(info: &TransactionInfo) -> Report {
-    let started = info.start_time.and_then(|time| Timestamp::from_millisecond(time).ok());
     let facts = vec![
         ("transactional_id", json!(info.id)),
         ("producer_id", json!(info.producer_id)),
         ("producer_epoch", json!(info.producer_epoch)),
         ("state", json!(info.state)),
         ("timeout_ms", json!(info.timeout.as_millis() as u64)),
-        ("started", json!(started.map(|time| time.to_string()))),
+        ("started_unix_ms", json!(info.start_time)),
     ];
     let partitions = info.partitions.iter().map(|it| [json!(it.topic()), json!(it.partition())]);
     Report::Description(facts, vec![("partitions", Table::new(["topic", "partition"], partitions))])

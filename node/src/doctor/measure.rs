@@ -34,8 +34,8 @@ pub enum Measure {
 pub struct Figures {
     pub sync_p50_us: u64,
     pub sync_p99_us: u64,
-    pub write_mb_per_second: u64,
-    pub read_mb_per_second: u64,
+    pub write_megabytes_per_second: u64,
+    pub read_megabytes_per_second: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -101,14 +101,14 @@ pub fn measure(directory: &Path, reserve_bytes: u64) -> Result<Figures, Unmeasur
 
     let start = Instant::now();
     let written = fill(MEASURED_FILE_BYTES)?;
-    let write_mb_per_second = mb_per_second(written, start);
+    let write_megabytes_per_second = megabytes_per_second(written, start);
 
     let start = Instant::now();
     let read =
         transfer(&mut buffers, written, |bytes, position| file.read_exact_at(bytes, position))?;
-    let read_mb_per_second = mb_per_second(read, start);
+    let read_megabytes_per_second = megabytes_per_second(read, start);
 
-    Ok(Figures { sync_p50_us, sync_p99_us, write_mb_per_second, read_mb_per_second })
+    Ok(Figures { sync_p50_us, sync_p99_us, write_megabytes_per_second, read_megabytes_per_second })
 }
 
 fn noise(bytes: usize) -> Buffer {
@@ -118,7 +118,7 @@ fn noise(bytes: usize) -> Buffer {
     buffer
 }
 
-fn mb_per_second(bytes: u64, start: Instant) -> u64 {
+fn megabytes_per_second(bytes: u64, start: Instant) -> u64 {
     (bytes as f64 / 1e6 / start.elapsed().as_secs_f64()).round() as u64
 }
 

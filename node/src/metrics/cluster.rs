@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use corelog_coordination::metadata::{Image, NodeState, Partition};
-use corelog_wire::NodeId;
+use corelog_coordination::metadata::{Image, NodeState, Partition, is_under_replicated};
 
 use super::pace::Pace;
 use super::page::Page;
@@ -19,7 +18,7 @@ pub struct Cluster {
     /// In the order of [`NODE_STATES`].
     nodes: [usize; 3],
     partitions: usize,
-    leaderless: usize,
+    offline: usize,
     under_replicated: usize,
     under_min_in_sync: usize,
 }
@@ -40,12 +39,10 @@ impl Cluster {
         let Partition { leader, replicas, in_sync, adding, min_in_sync, .. } = partition;
         self.partitions += 1;
         if leader.is_none() {
-            self.leaderless += 1;
+            self.offline += 1;
             return;
         }
-        // As in `corelog cluster status`, a replica that is being added is not missed.
-        let is_missed = |node: &NodeId| !in_sync.contains(node) && !adding.contains(node);
-        self.under_replicated += usize::from(replicas.iter().any(is_missed));
+        self.under_replicated += usize::from(is_under_replicated(replicas, in_sync, adding));
         self.under_min_in_sync += usize::from(in_sync.len() < usize::from(*min_in_sync));
     }
 
@@ -53,7 +50,7 @@ impl Cluster {
         let states = NODE_STATES.map(|(_, name)| [("state", name)]);
         page.gauges("cluster_nodes", "Registered nodes.", states.into_iter().zip(self.nodes))?;
         page.gauge("cluster_partitions", "Partitions of all topics.", self.partitions)?;
-        page.gauge("cluster_leaderless_partitions", "Partitions with no leader.", self.leaderless)?;
+        page.gauge("cluster_offline_partitions", "Partitions with no leader.", self.offline)?;
         page.gauge(
             "cluster_under_replicated_partitions",
             "Partitions that have a leader, and a replica out of sync.",

@@ -52,7 +52,7 @@ class TimedLoad:
         keys = {"warm_up": f"{warm_up_seconds}s", "duration": f"{seconds}s", **self._shape.keys}
         command = [
             *("setpriv", "--pdeathsig=KILL", str(bench), "run", self._shape.workload),
-            *("--bootstrap", self._address, "--keep-topic", *set_flags(keys)),
+            *("--brokers", self._address, "--keep-topic", *set_flags(keys)),
             *("--json", f"{self._files}.json", "--hdr", f"{self._files}.hdr"),
         ]
         before = topics.names(self._address)

@@ -180,7 +180,7 @@ class Trial:
         """corelog-bench runs beside the block. Its result is in the given file afterwards."""
         stem = f"{next(self._numbers):02}-{re.sub(r'[^a-z0-9]+', '-', label.lower())}"
         result = self.directory.resolve() / f"{stem}.json"
-        where = ["--bootstrap", broker.address, "--json", str(result), *self.flags]
+        where = ["--brokers", broker.address, "--json", str(result), *self.flags]
         with Server([str(self._bench), *command, *where], result.with_suffix(".log")) as bench:
             yield result
             if (status := bench.wait(RUN_SECONDS)) != 0:

@@ -2,7 +2,7 @@
 
 use corelog_client::TopicPartition;
 use corelog_client::admin::{Admin, PartitionInfo, QuorumInfo, QuorumMember};
-use corelog_coordination::metadata::{Image, partitions_that_need};
+use corelog_coordination::metadata::{Image, is_under_replicated, partitions_that_need};
 use corelog_wire::NodeId;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -61,7 +61,7 @@ pub async fn report(admin: &Admin, remote: &Remote) -> Result<Report, Failure> {
         let (topic, number) = (json!(name.topic()), json!(name.partition()));
         [topic, number, troubles.collect(), json!(info.leader), replicas, in_sync, target]
     });
-    let columns = ["topic", "partition", "state", "leader", "replicas", "in_sync", "target"];
+    let columns = ["topic", "partition", "troubles", "leader", "replicas", "in_sync", "target"];
     let nodes = status.nodes(&survey.sizes(admin).await);
     Ok(Report::Description(facts, vec![("nodes", nodes), ("troubled", Table::new(columns, rows))]))
 }
@@ -70,8 +70,12 @@ pub async fn safe_to_stop(admin: &Admin, remote: &Remote, node: i32) -> Result<(
     let status = Status::take(admin).await?;
     status.survey.node(node)?;
     let why_not = status.why_needed(node);
-    let row = [json!(node), json!(why_not.is_none()), json!(why_not)];
-    let printed = remote.print(Table::new(["node", "safe_to_stop", "why_not"], [row]));
+    let facts = vec![
+        ("node", json!(node)),
+        ("safe_to_stop", json!(why_not.is_none())),
+        ("why_not", json!(why_not)),
+    ];
+    let printed = remote.print(Report::Description(facts, Vec::new()));
     // A closed pipe must not turn a no into a success.
     if why_not.is_some() { Err(Failure::Reported) } else { printed }
 }
@@ -87,16 +91,15 @@ impl Status {
         Ok(Status { image: survey.image(&Targets::new()), survey, quorum })
     }
 
-    /// The worst first. A replica that is being added is not missed.
+    /// The worst first.
     fn troubles(&self, name: &TopicPartition, info: &PartitionInfo) -> Vec<Trouble> {
         let moving = self.survey.moving.get(name);
-        let is_added = |node: &i32| moving.is_some_and(|it| it.adding.contains(node));
-        let is_missed = |node: &i32| !info.in_sync.contains(node) && !is_added(node);
+        let adding = moving.map_or(&[][..], |it| &it.adding);
         let all = [
             (Trouble::Offline, info.leader.is_none()),
             (
                 Trouble::UnderReplicated,
-                info.leader.is_some() && info.replicas.iter().any(is_missed),
+                info.leader.is_some() && is_under_replicated(&info.replicas, &info.in_sync, adding),
             ),
             (Trouble::Moving, moving.is_some()),
         ];

@@ -29,8 +29,8 @@ impl Examination<'_> {
             ("disks", json!(self.host.disks())),
             ("sync_p50_us", figure(|disk| disk.sync_p50_us)),
             ("sync_p99_us", figure(|disk| disk.sync_p99_us)),
-            ("write_mb_per_second", figure(|disk| disk.write_mb_per_second)),
-            ("read_mb_per_second", figure(|disk| disk.read_mb_per_second)),
+            ("write_megabytes_per_second", figure(|disk| disk.write_megabytes_per_second)),
+            ("read_megabytes_per_second", figure(|disk| disk.read_megabytes_per_second)),
             ("disk_not_measured", json!(self.disk.as_ref().err().map(Unmeasured::to_string))),
         ]
     }

@@ -7,7 +7,7 @@ use corelog_wire::NodeId;
 use kafka_protocol::messages::{DescribeClusterRequest, DescribeClusterResponse};
 use maud::{Markup, html};
 
-use super::health::Health;
+use super::health::{Checkup, Health};
 use crate::admin::console::html::data::text;
 use crate::admin::console::html::{or_dash, tile};
 use crate::admin::console::link::{Link, Page};
@@ -28,6 +28,7 @@ pub async fn page(client: &Client, own: NodeId) -> Result<Markup, Problem> {
     let mut cluster = describe_cluster(client).await?;
     cluster.brokers.sort_by_key(|node| node.broker_id.0);
     let topics = admin.list_topics().await?;
+    let checkup = Checkup::of(client, &topics).await;
     // While there is no controller, clients are told a stand-in. Only the quorum's answer is sure.
     let (controller, quorum) = if may_watch(&cluster) {
         let quorum = admin.describe_quorum().await.ok();
@@ -48,8 +49,8 @@ pub async fn page(client: &Client, own: NodeId) -> Result<Markup, Problem> {
             (tile("Controller", controller))
             (tile("Topics", topics.len()))
             (tile("Partitions", partitions))
-            (tile("Under-replicated", troubled(&topics, Health::UnderReplicated)))
-            (tile("Offline", troubled(&topics, Health::Offline)))
+            (tile("Under-replicated", troubled(&checkup, &topics, Health::UnderReplicated)))
+            (tile("Offline", troubled(&checkup, &topics, Health::Offline)))
         }
         h2 { "Nodes" }
         (nodes(&cluster, &topics, quorum.as_ref(), own))
@@ -81,8 +82,8 @@ fn may_watch(cluster: &DescribeClusterResponse) -> bool {
     cluster.cluster_authorized_operations > 0
 }
 
-fn troubled(topics: &[TopicInfo], health: Health) -> Markup {
-    match health.count(topics.iter().flat_map(|topic| &topic.partitions)) {
+fn troubled(checkup: &Checkup, topics: &[TopicInfo], health: Health) -> Markup {
+    match checkup.count(health, topics) {
         0 => html! { "0" },
         count => html! {
             a class=(health.tone()) href=(Link::to(Page::Topics).with("troubled", "on")) { (count) }

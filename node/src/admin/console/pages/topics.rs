@@ -1,11 +1,13 @@
 //! The list of topics, and one topic's partitions and settings.
 
+use std::slice;
+
 use corelog_client::admin::{PartitionInfo, Source, TopicInfo};
 use corelog_client::{Client, Position, TopicPartition};
 use corelog_coordination::metadata::check_topic_name;
 use maud::{Markup, html};
 
-use super::health::Health;
+use super::health::{Checkup, Health};
 use crate::admin::console::html::data::text;
 use crate::admin::console::html::list::{Paged, filter_form, retain_matching};
 use crate::admin::console::html::{or_dash, tab, tile};
@@ -14,8 +16,9 @@ use crate::admin::console::problem::Problem;
 
 pub async fn list(client: &Client, link: &Link) -> Result<Markup, Problem> {
     let mut topics = client.admin().list_topics().await?;
+    let checkup = Checkup::of(client, &topics).await;
     let is_well =
-        |topic: &TopicInfo| Health::InSync.count(&topic.partitions) == topic.partitions.len();
+        |topic: &TopicInfo| checkup.count(Health::InSync, [topic]) == topic.partitions.len();
     retain_matching(&mut topics, link, |topic| topic.name.clone());
     topics.retain(|topic| !link.fields.is_set("troubled") || !is_well(topic));
     topics.sort_by_key(|topic| topic.internal);
@@ -40,7 +43,8 @@ pub async fn list(client: &Client, link: &Link) -> Result<Markup, Problem> {
                             td.number { (topic.partitions.len()) }
                             td.number { (or_dash(replicas)) }
                             td {
-                                @if is_well(topic) { (Health::InSync) } @else { (troubles(topic)) }
+                                @if is_well(topic) { (Health::InSync) }
+                                @else { (troubles(&checkup, topic)) }
                             }
                             td.number { a href=(about(Page::Records, &topic.name)) { "Records" } }
                         }
@@ -54,9 +58,11 @@ pub async fn list(client: &Client, link: &Link) -> Result<Markup, Problem> {
 
 pub async fn partitions(client: &Client, link: &Link) -> Result<Markup, Problem> {
     let (admin, topic) = (client.admin(), describe(client, link).await?);
+    let checkup = Checkup::of(client, slice::from_ref(&topic)).await;
+    let health = |info: &PartitionInfo| checkup.health(&topic, info);
     let mut chosen = Vec::from_iter(&topic.partitions);
     retain_matching(&mut chosen, link, |info| info.partition.to_string());
-    chosen.retain(|info| !link.fields.is_set("troubled") || Health::of(info) != Health::InSync);
+    chosen.retain(|info| !link.fields.is_set("troubled") || health(info) != Health::InSync);
     let Paged { rows, pager } = Paged::new(chosen, link, "page")?;
 
     let named = |info: &PartitionInfo| TopicPartition::new(topic.name.as_str(), info.partition);
@@ -76,8 +82,8 @@ pub async fn partitions(client: &Client, link: &Link) -> Result<Markup, Problem>
         (heading(&topic, Page::Topic))
         dl.tiles {
             (tile("Partitions", topic.partitions.len()))
-            (tile("Under-replicated", Health::UnderReplicated.count(&topic.partitions)))
-            (tile("Offline", Health::Offline.count(&topic.partitions)))
+            (tile("Under-replicated", checkup.count(Health::UnderReplicated, [&topic])))
+            (tile("Offline", checkup.count(Health::Offline, [&topic])))
         }
         @if let Some(failure) = &failure { p.alert role="alert" { (text(failure)) } }
         (filter_form(link, "Partition", &more))
@@ -92,7 +98,7 @@ pub async fn partitions(client: &Client, link: &Link) -> Result<Markup, Problem>
                         @let records = about(Page::Records, &topic.name);
                         tr {
                             td { (info.partition) }
-                            td { (Health::of(info)) }
+                            td { (health(info)) }
                             td { (or_dash(info.leader)) }
                             td { (ids(&info.replicas)) }
                             td { (ids(&info.in_sync)) }
@@ -162,10 +168,10 @@ fn only_troubled(link: &Link) -> Markup {
     }
 }
 
-fn troubles(topic: &TopicInfo) -> Markup {
+fn troubles(checkup: &Checkup, topic: &TopicInfo) -> Markup {
     html! {
         @for health in [Health::Offline, Health::UnderReplicated] {
-            @let count = health.count(&topic.partitions);
+            @let count = checkup.count(health, [topic]);
             @if count > 0 {
                 span class={ "badge " (health.tone()) } { (count) " " (health.words()) } " "
             }
