@@ -96,7 +96,6 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
             }
             readiness.set_ready(control.lease());
             info!("ready: listening on {address}");
-            host::service::ready();
             events.wait_for_interruption()
         }
         Err(interruption) => interruption,
@@ -104,7 +103,6 @@ fn serve(settings: &Arc<Settings>, security: &Security) -> Result<(), Box<dyn Er
     let Interruption::Signal(signal) = signal else { return Err(signal.into()) };
     info!("stopping on {signal}");
     readiness.set_stopping();
-    host::service::stopping();
     if settings.peers.is_some() {
         control.hand_over();
         match events.wait_for(Event::MayStop) {

@@ -129,13 +129,13 @@ impl Connection {
 mod tests {
     use std::io::{Read, Write};
     use std::net::{SocketAddr, TcpStream};
-    use std::sync::atomic::{AtomicU64, Ordering};
-    use std::time::Instant;
+    use std::time::{Duration, Instant};
 
     use corelog_shard::runtime::uptime;
 
     use super::*;
     use crate::admin::Readiness;
+    use crate::control::Lease;
 
     fn start(readiness: &Readiness) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -158,10 +158,10 @@ mod tests {
         let address = start(&readiness);
         let status = |path: &str| status(address, path);
         assert_eq!(["/health/live", "/health/ready", "/"].map(status), ["200", "503", "404"]);
-        let lease = Arc::new(AtomicU64::new(uptime().as_micros() as u64));
+        let lease = Lease::default();
         readiness.set_ready(lease.clone());
         assert_eq!(status("/health/ready"), "503");
-        lease.store(u64::MAX, Ordering::Relaxed);
+        lease.extend(uptime() + Duration::from_secs(3600));
         assert_eq!(status("/health/ready"), "200");
         readiness.set_stopping();
         assert_eq!(["/health/live", "/health/ready"].map(status), ["200", "503"]);

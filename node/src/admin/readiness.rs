@@ -1,25 +1,28 @@
-//! The health probes, and what they are told.
+//! Tells the health probes and the service manager whether the node is ready.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use corelog_shard::runtime::uptime;
+
+use crate::control::Lease;
+use crate::host::service;
 
 /// Whether the node serves clients: it has started, is not stopping, and holds a lease.
 #[derive(Clone, Debug, Default)]
-pub struct Readiness(Arc<Mutex<Option<Arc<AtomicU64>>>>);
+pub struct Readiness(Arc<Mutex<Option<Lease>>>);
 
 impl Readiness {
-    pub fn set_ready(&self, lease: Arc<AtomicU64>) {
+    pub fn set_ready(&self, lease: Lease) {
         *self.lease() = Some(lease);
+        service::ready();
     }
 
     pub fn set_stopping(&self) {
         *self.lease() = None;
+        service::stopping();
     }
 
     /// Whether the node takes connections, with a lease or without.
@@ -35,11 +38,10 @@ impl Readiness {
     }
 
     fn is_ready(&self) -> bool {
-        let now = uptime().as_micros() as u64;
-        self.lease().as_ref().is_some_and(|until| now < until.load(Ordering::Relaxed))
+        self.lease().as_ref().is_some_and(Lease::is_held)
     }
 
-    fn lease(&self) -> MutexGuard<'_, Option<Arc<AtomicU64>>> {
+    fn lease(&self) -> MutexGuard<'_, Option<Lease>> {
         self.0.lock().expect("nobody panics")
     }
 }

@@ -3,13 +3,10 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use corelog_coordination::metadata::Image;
-use corelog_shard::runtime;
 
-use crate::control::Control;
+use crate::control::{Control, Lease};
 use crate::metrics::Tally;
 use crate::security::Authorizer;
 use crate::settings::Settings;
@@ -17,11 +14,11 @@ use crate::settings::Settings;
 pub struct Context {
     pub settings: Arc<Settings>,
     pub control: Control,
+    pub lease: Lease,
     pub authorizer: Rc<Authorizer>,
     pub tally: RefCell<Tally>,
     image: RefCell<Arc<Image>>,
     coming: RefCell<Option<Arc<Image>>>,
-    lease: Arc<AtomicU64>,
 }
 
 impl Context {
@@ -31,22 +28,12 @@ impl Context {
         Context {
             settings,
             control,
+            lease,
             authorizer,
             tally: RefCell::default(),
             image: RefCell::new(image),
             coming: RefCell::default(),
-            lease,
         }
-    }
-
-    /// Until when the node may lead, by [`runtime::uptime`].
-    pub fn lease_until(&self) -> Duration {
-        Duration::from_micros(self.lease.load(Ordering::Acquire))
-    }
-
-    /// Zero while the node is cut off from the controller. Others may then lead in its place.
-    pub fn lease_left(&self) -> Duration {
-        self.lease_until().saturating_sub(runtime::uptime())
     }
 
     pub fn image(&self) -> Arc<Image> {

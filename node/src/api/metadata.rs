@@ -157,7 +157,7 @@ fn is_missing(row: &MetadataResponseTopic) -> bool {
 /// again; as in Kafka, so does a topic that the controller refuses.
 async fn create_missing(context: &Context, topics: &mut [MetadataResponseTopic]) {
     // The client is better served by asking another node than by waiting for this one.
-    if context.lease_left().is_zero() {
+    if !context.lease.is_held() {
         return;
     }
     for name in [OFFSETS_TOPIC, TRANSACTIONS_TOPIC] {

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use corelog_coordination::control::{QuorumStatus, VoterChange};
@@ -21,6 +20,7 @@ use tracing::info;
 
 use super::driver::Input;
 use super::forwarder::Call;
+use super::lease::Lease;
 use super::request::{Forwarded, Intent, Letter, Order, Request, TopicResults, decode, encode};
 use crate::settings::{TopicEdits, warn_about_topics};
 
@@ -33,7 +33,7 @@ pub struct Control(pub(super) Arc<Shared>);
 pub(super) struct Shared {
     pub calls: mpsc::Sender<Call>,
     pub inputs: mpsc::UnboundedSender<Input>,
-    pub lease: Arc<AtomicU64>,
+    pub lease: Lease,
     pub incarnation: u64,
     pub peer_address: String,
     pub identity: watch::Receiver<Identity>,
@@ -43,9 +43,7 @@ pub(super) struct Shared {
 }
 
 impl Control {
-    /// The microseconds of `uptime()` until which the node may lead. It rises only after the shards
-    /// have adopted the images before it. A node with no peer port has `u64::MAX`.
-    pub fn lease(&self) -> Arc<AtomicU64> {
+    pub fn lease(&self) -> Lease {
         self.0.lease.clone()
     }
 

@@ -13,6 +13,7 @@ mod forwarder;
 mod handle;
 mod health;
 mod ids;
+mod lease;
 mod log;
 mod publisher;
 mod request;
@@ -22,6 +23,7 @@ pub mod tests;
 
 pub use handle::Control;
 pub use ids::new_topic_id;
+pub use lease::Lease;
 pub use log::{
     MetadataError, MetadataLog, Standing, is_in, read_image, read_standing, recover_quorum,
 };

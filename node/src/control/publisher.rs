@@ -3,7 +3,6 @@
 //! Of the images that wait only the last is published. Whatever was given after an image reaches
 //! its receiver only once the shards serve by that image or a later one.
 
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 use std::{io, mem, thread};
@@ -13,6 +12,7 @@ use corelog_shard::replication::News;
 use tokio::sync::oneshot;
 
 use super::forwarder::Outcome;
+use super::lease::Lease;
 use crate::events::{Event, Notifier};
 
 /// What the shards are to hear. It counts as heard when the call that takes it returns.
@@ -67,7 +67,7 @@ impl Publisher {
     pub fn spawn(
         self: Arc<Self>,
         mut tell: impl FnMut(Update) + Send + 'static,
-        lease: Arc<AtomicU64>,
+        lease: Lease,
         notifier: Notifier,
     ) -> io::Result<()> {
         let mut is_serving = false;
@@ -75,7 +75,7 @@ impl Publisher {
             while let Some(Pending { image, lease_until, sequels, .. }) = self.next() {
                 image.into_iter().for_each(|image| tell(Update::Image(image)));
                 if let Some(until) = lease_until {
-                    lease.fetch_max(until.as_micros() as u64, Ordering::SeqCst);
+                    lease.extend(until);
                     if !mem::replace(&mut is_serving, true) {
                         notifier.send(Event::Serving);
                     }

@@ -2,7 +2,6 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -18,6 +17,7 @@ use super::executor::Executor;
 use super::forwarder::Forwarder;
 use super::handle::{Control, Shared};
 use super::ids::random;
+use super::lease::Lease;
 use super::log::{MetadataLog, Room, Writer};
 use super::publisher::{Publisher, Update};
 use crate::events::Notifier;
@@ -61,7 +61,7 @@ pub fn start(
     let control = Control(Arc::new(Shared {
         calls,
         inputs: inputs.clone(),
-        lease: Arc::new(AtomicU64::new(if listener.is_some() { 0 } else { u64::MAX })),
+        lease: if listener.is_some() { Lease::default() } else { Lease::endless() },
         incarnation,
         peer_address,
         identity: identity.1.clone(),

@@ -171,7 +171,7 @@ impl<M: Machine> Life<'_, M> {
         runtime::sleep(patience).await;
         loop {
             while let Some((_, answer)) = self.queue.pop() {
-                let is_cut_off = self.shard.context.lease_left().is_zero();
+                let is_cut_off = !self.shard.context.lease.is_held();
                 answer(Err(if is_cut_off { NotCoordinator } else { error }));
                 runtime::yield_if_needed().await;
             }

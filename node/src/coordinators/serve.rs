@@ -133,7 +133,7 @@ impl<M: Machine> Serving<'_, M> {
         // A node that is cut off never hears that the term is over, and must not keep anyone waiting.
         let write = self.commits.time_left();
         let is_awaited = write.is_some() || !self.unanswered.is_empty();
-        let lease = is_awaited.then(|| self.shard.context.lease_left());
+        let lease = is_awaited.then(|| self.shard.context.lease.left());
         let left = [timer, lease, write].into_iter().flatten().min();
         let has_work = async {
             let news = async { if takes_more { queue.news().await } else { pending().await } };

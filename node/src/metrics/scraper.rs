@@ -3,17 +3,15 @@
 
 use std::fmt;
 use std::rc::Rc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use corelog_shard::runtime::{now_ms, uptime};
+use corelog_shard::runtime::now_ms;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, prometheus_text};
 use prometheus_client::registry::Registry;
-use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::Builder;
 use tokio::sync::{mpsc, oneshot};
 
@@ -26,6 +24,7 @@ use super::process::Process;
 use super::topics::{self, Topics};
 use super::vitals::{Heard, Watch};
 use super::{Node, shards, traffic};
+use crate::host::lower_priority;
 use crate::limits::{MAX_QUEUED_SCRAPES, SCRAPE_NICENESS, SCRAPE_REUSE, SURVEY_PATIENCE};
 use crate::server::Shard;
 use crate::settings::Settings;
@@ -63,8 +62,7 @@ pub(super) fn start(
     let (sender, scrapes) = mpsc::channel(MAX_QUEUED_SCRAPES);
     let process = Process { settings, started_ms: now_ms() };
     let run = move || {
-        // If it fails, the pace alone protects the shards.
-        let _ = setpriority_process(None, getpriority_process(None).unwrap_or(0) + SCRAPE_NICENESS);
+        lower_priority(SCRAPE_NICENESS);
         let runtime = Builder::new_current_thread().enable_time().build();
         runtime
             .expect("timers need nothing of the kernel")
@@ -105,7 +103,7 @@ impl<'a> Scraper<'a> {
     async fn sample(&mut self, settings: &Settings) -> NodeSample {
         let control = &self.node.control;
         // The shards have adopted every image that came before the lease.
-        let is_leased = uptime() < Duration::from_micros(control.lease().load(Relaxed));
+        let is_leased = control.lease().is_held();
         self.watch.refresh().await;
         let (mut shards, mut surveys) = (self.watch.shards.clone(), None);
         let answering = shards.iter().find(|heard| heard.is_answering);

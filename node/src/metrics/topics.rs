@@ -52,7 +52,7 @@ struct Held {
 }
 
 pub async fn read(shard: &Shard, pace: &mut Pace) -> Reading {
-    let (routes, is_leased) = (shard.routes(), !shard.context.lease_left().is_zero());
+    let (routes, is_leased) = (shard.routes(), shard.context.lease.is_held());
     let mut reading = Reading::default();
     reading.online.reserve(shard.store.figures().replicas);
     for route in routes.all() {

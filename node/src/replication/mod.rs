@@ -97,7 +97,7 @@ impl Node {
 
 impl Host for Node {
     fn lease(&self) -> Duration {
-        self.shard().context.lease_until()
+        self.shard().context.lease.until()
     }
 
     fn report(&self, report: Report) {

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
-use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::Semaphore;
 
+use crate::host::lower_priority;
 use crate::limits::{LOGIN_NICENESS, MIN_LOGIN_THREADS, SHARDS_PER_LOGIN_THREAD};
 
 pub struct Workers {
@@ -26,9 +26,7 @@ impl Workers {
         self.runtime.get_or_init(|| {
             let mut builder = Builder::new_multi_thread();
             builder.worker_threads(self.threads).thread_name("login").enable_io().enable_time();
-            // If it fails, logins merely compete with the shards as equals.
-            let niceness = getpriority_process(None).unwrap_or(0) + LOGIN_NICENESS;
-            builder.on_thread_start(move || _ = setpriority_process(None, niceness));
+            builder.on_thread_start(|| lower_priority(LOGIN_NICENESS));
             builder.build().expect("the node can start threads")
         })
     }

@@ -10,7 +10,6 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::{COOKIE, LOCATION, SET_COOKIE};
 use axum::response::{IntoResponse, Response};
-use rustix::process::{getpriority_process, setpriority_process};
 use tokio::runtime::Builder;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::{LocalSet, spawn_local};
@@ -24,6 +23,7 @@ use super::link::{Fields, Link, Page};
 use super::pages::{self, groups, overview, records, topics};
 use super::problem::Problem;
 use super::sessions::{Sessions, Visitor};
+use crate::host::lower_priority;
 use crate::limits::{
     CONSOLE_LOGIN_PAUSE, CONSOLE_NICENESS, CONSOLE_PAGE_TIMEOUT, CONSOLE_RECHECK_INTERVAL,
     CONSOLE_TURNS,
@@ -49,8 +49,7 @@ struct Desk {
 pub fn spawn(entrance: Arc<Entrance>, metrics: Metrics) -> mpsc::UnboundedSender<Job> {
     let (sender, jobs) = mpsc::unbounded_channel();
     let run = move || {
-        // If it fails, the console merely competes with the shards as an equal.
-        _ = setpriority_process(None, getpriority_process(None).unwrap_or(0) + CONSOLE_NICENESS);
+        lower_priority(CONSOLE_NICENESS);
         let mut builder = Builder::new_current_thread();
         builder.enable_io().enable_time().thread_name("console");
         if let Ok(runtime) = builder.max_blocking_threads(CONSOLE_TURNS).build() {

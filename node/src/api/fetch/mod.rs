@@ -98,7 +98,7 @@ impl Wanted {
 async fn wait_under_lease(shard: &Shard, mut left: Duration) {
     let deadline = Instant::now() + left;
     loop {
-        let lease = shard.context.lease_left();
+        let lease = shard.context.lease.left();
         runtime::sleep(left.min(lease)).await;
         if left <= lease || lease.is_zero() {
             return;

@@ -189,7 +189,7 @@ impl Session {
         let routes = shard.routes();
         if self.routes.as_ptr() != Rc::as_ptr(&routes) {
             self.routes = Rc::downgrade(&routes);
-        } else if !shard.context.lease_left().is_zero() {
+        } else if shard.context.lease.is_held() {
             return;
         }
         self.due.extend(self.slots.keys());
