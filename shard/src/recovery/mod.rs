@@ -69,7 +69,7 @@ pub async fn replay_journals(
                 let mut all = roster::partitions(volume).await?;
                 all.extend(replicas);
                 all.retain(|&id| !is_deleted(deleted, id));
-                roster::give_up_journal(volume, number, all).await?;
+                with_room(volume, || roster::give_up_journal(volume, number, all.clone())).await?;
                 continue;
             }
             examined => examined?,
@@ -189,7 +189,8 @@ pub(crate) async fn load(volume: &Volume, id: PartitionId) -> Result<Recovered, 
     }
     // It may be from before the node had peers.
     if recovered.on_disk.sequence > 1 {
-        roster::enrol(volume, &volume.enrolled(id)).await?;
+        let entry = volume.enrolled(id);
+        with_room(volume, || roster::enrol(volume, &entry)).await?;
     }
     Ok(recovered)
 }
@@ -219,6 +220,20 @@ pub(crate) async fn hold(
 pub(crate) fn files_of(volume: &Volume, id: PartitionId) -> PartitionFiles<'_> {
     let when_full = Box::new(MakeRoom { volume, attempts: Cell::new(0) });
     PartitionFiles { volume, id, on_disk: OnDisk::default(), when_full }
+}
+
+/// Makes a change that may be repeated, and makes room for it if the disk is full.
+pub(crate) async fn with_room<F: Future<Output = Result<(), StorageError>>>(
+    volume: &Volume,
+    change: impl Fn() -> F,
+) -> Result<(), StorageError> {
+    let room = MakeRoom { volume, attempts: Cell::new(0) };
+    loop {
+        match change().await {
+            Err(error) if error.is_full() && room.wait().await => {}
+            done => return done,
+        }
+    }
 }
 
 /// What recovery does on a full disk: it gives up the reserves, which exist for this.

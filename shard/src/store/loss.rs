@@ -16,7 +16,7 @@ use crate::recovery::roster;
 use crate::recovery::salvage::{Loss, salvage};
 use crate::{StorageError, Volume};
 
-/// What a node with peers found on its disk at its start, beside the partitions that it loaded.
+/// What a node found on its disk at its start, beside the partitions that it loaded.
 #[derive(Default)]
 pub(super) struct Leftovers {
     /// The metadata that a start reads may be older than these, or they may be another shard's.
@@ -28,14 +28,15 @@ pub(super) struct Leftovers {
 
 impl Leftovers {
     pub async fn find(volume: &Volume, owned: &[PartitionId]) -> Result<Leftovers, StorageError> {
-        if !volume.has_roster.get() {
-            return Ok(Leftovers::default());
-        }
         let mut unclaimed = roster::partitions(volume).await?;
-        let mut salvaged = roster::partitions_in(volume, &volume.lost()).await?;
         for id in owned {
             unclaimed.remove(id);
         }
+        if !volume.has_roster.get() {
+            // It may have had peers, and be given a replica again whose files it has kept.
+            return Ok(Leftovers { unclaimed, ..Leftovers::default() });
+        }
+        let mut salvaged = roster::partitions_in(volume, &volume.lost()).await?;
         salvaged.retain(|id| !unclaimed.contains(id));
         let has_lost_a_journal = roster::has_lost_a_journal(volume).await?;
         Ok(Leftovers { unclaimed, has_lost_a_journal, salvaged })

@@ -151,7 +151,8 @@ impl Store {
         owned: Vec<PartitionId>,
     ) -> Result<Rc<Store>, StorageError> {
         let journal = journal_of_size(&volume, &config, replayed.own_journal).await?;
-        roster::enrol(&volume, &volume.enrolled_journal(config.shard)).await?;
+        let entry = volume.enrolled_journal(config.shard);
+        recovery::with_room(&volume, || roster::enrol(&volume, &entry)).await?;
         let leftovers = Leftovers::find(&volume, &owned).await?;
         for bytes in [&mut config.crossover_bytes, &mut config.idle_crossover_bytes] {
             *bytes = (*bytes).clamp(BLOCK_BYTES, journal.max_flush_bytes());

@@ -34,6 +34,18 @@ fn a_start_with_no_byte_free_replays_a_full_journal_into_the_reserve() {
 }
 
 #[test]
+fn a_first_start_with_peers_and_no_byte_free_makes_its_roster_in_the_reserve() {
+    let mut rig = Rig::new();
+    rig.produce(A, SMALL);
+    rig.stop();
+    rig.disk.leave_free(Some(0));
+    rig.config.has_peers = true;
+    rig.start();
+    rig.assert_whole(A);
+    assert!(rig.exists(&rig.paths.enrolled(A)));
+}
+
+#[test]
 fn a_start_with_no_byte_free_and_no_reserve_stops_and_loses_nothing() {
     let mut rig = with_a_full_journal();
     rig.disk.erase(&rig.paths.reserve(0));

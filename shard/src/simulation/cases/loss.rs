@@ -209,6 +209,17 @@ fn a_replica_that_the_metadata_lists_only_after_the_start_gets_its_files() {
 }
 
 #[test]
+fn a_replica_that_is_moved_back_to_a_node_without_peers_gets_its_files() {
+    let mut rig = killed(0);
+    (rig.partitions, rig.config.has_peers) = (vec![B], false);
+    rig.start();
+    rig.partitions = vec![B, A];
+    rig.store(A).claim(A, false);
+    rig.pass(SECOND);
+    rig.assert_whole(A);
+}
+
+#[test]
 fn a_start_that_cuts_a_torn_write_lets_the_other_nodes_go_first() {
     let mut rig = killed(0);
     let timed_start = |rig: &mut Rig| {
