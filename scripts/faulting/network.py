@@ -6,6 +6,7 @@ name or a link to the machine's own, so they go with the process, however it end
 
 import ctypes
 import os
+import socket
 import subprocess
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -75,7 +76,7 @@ class Network:
         """The router drops the packets, so that neither end is told."""
         rules = [
             f"from {host(source)} to {host(target)} "
-            + (f"ipproto tcp dport {port} " if port else "")
+            + (f"ipproto {socket.IPPROTO_TCP} dport {port} " if port else "")
             + "blackhole"
             for source, target, port in cuts
         ]
