@@ -90,7 +90,7 @@ need_rust() {
     need_commands "${to_build[@]}" curl:curl
     echo "Installing Rust with rustup" >&2
     if ! download https://sh.rustup.rs | sh -s -- -y --no-modify-path --profile minimal >&2; then
-      echo "rustup could not be installed. Debian's newest Rust may do." >&2
+      echo "rustup could not be installed. Debian's newest Rust may do, but not for git URLs." >&2
       (install_packages rustc-web cargo-web) || true
     fi
     hash -r
